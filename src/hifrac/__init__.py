@@ -1,0 +1,55 @@
+"""Calibrated HI masses for optically selected galaxies."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from hifrac.errors import HifracError
+
+if TYPE_CHECKING:
+    from hifrac.models.mixture import Mixture
+    from hifrac.models.model import Model, load
+    from hifrac.tables.memory import read
+    from hifrac.workflows import data
+    from hifrac.workflows.census import census
+    from hifrac.workflows.evaluate import evaluate
+    from hifrac.workflows.match import match
+    from hifrac.workflows.plan import plan
+    from hifrac.workflows.predict import predict
+    from hifrac.workflows.reproduce import reproduce
+    from hifrac.workflows.train import train
+
+__version__ = "0.1.0"
+__all__ = [
+    "HifracError",
+    "Mixture",
+    "Model",
+    "census",
+    "data",
+    "evaluate",
+    "load",
+    "match",
+    "plan",
+    "predict",
+    "read",
+    "reproduce",
+    "train",
+]
+
+# Exports load on first use, so that `import hifrac` and `hifrac --help` need neither JAX nor Arrow.
+_HOMES = {
+    "Mixture": "models.mixture",
+    "Model": "models.model",
+    "load": "models.model",
+    "read": "tables.memory",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'hifrac' has no attribute {name!r}")
+    module = import_module("hifrac." + _HOMES.get(name, f"workflows.{name}"))
+    return module if name == "data" else getattr(module, name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,73 @@
+"""Notes and progress on stderr."""
+
+import logging
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import TYPE_CHECKING
+
+from hifrac.progress import Advance, notes, show_progress_with
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+QUIET_START_S = 1.0
+LOG_LINE_EVERY_S = 10.0
+
+
+class _NoteHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looks up sys.stderr each time, since a live progress bar replaces it.
+        print(record.getMessage(), file=sys.stderr)
+
+
+def report_to_stderr() -> None:
+    notes.handlers = [_NoteHandler()]
+    notes.setLevel(logging.INFO)
+    show_progress_with(_bar if sys.stderr.isatty() else _log_lines)
+
+
+@cache
+def _bars() -> "Progress":
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+    return Progress(*columns, TimeElapsedColumn(), console=Console(stderr=True), transient=True)
+
+
+@contextmanager
+def _bar(description: str, total: float | None) -> Iterator[Advance]:
+    """A bar that appears only once the job has proved slow."""
+    started, done, task = time.monotonic(), 0.0, None
+    with ExitStack() as stack:
+
+        def advance(amount: float) -> None:
+            nonlocal done, task
+            done += amount
+            if task is None and time.monotonic() - started > QUIET_START_S:
+                if not _bars().tasks:
+                    stack.enter_context(_bars())
+                task = _bars().add_task(description, total=total)
+                stack.callback(_bars().remove_task, task)
+            if task is not None:
+                _bars().update(task, completed=done)
+
+        yield advance
+
+
+@contextmanager
+def _log_lines(description: str, total: float | None) -> Iterator[Advance]:
+    """An occasional line, for a batch job whose stderr is a file."""
+    shown, done = time.monotonic(), 0.0
+
+    def advance(amount: float) -> None:
+        nonlocal shown, done
+        done += amount
+        if time.monotonic() - shown > LOG_LINE_EVERY_S:
+            shown = time.monotonic()
+            notes.info("%s: %s", description, f"{done / total:.0%}" if total else f"{done:,.0f}")
+
+    yield advance

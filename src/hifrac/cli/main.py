@@ -1,0 +1,72 @@
+"""The `hifrac` command."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from hifrac import __version__
+from hifrac.cli.display import report_to_stderr
+from hifrac.errors import HifracError
+
+# Each is a module of this package, with a `command` that is a function or a group.
+COMMANDS = ("predict", "match", "plan", "census", "evaluate", "train", "reproduce", "data")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"hifrac {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Calibrated HI masses, 21 cm observing plans and population totals from optical galaxy catalogues."""
+
+
+def _application(arguments: Sequence[str]) -> typer.Typer:
+    app = typer.Typer(
+        callback=_root,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    # Building only the command that was asked for shortens a cold start.
+    for name in [name for name in COMMANDS if name in arguments[:1]] or COMMANDS:
+        command = import_module(f"hifrac.cli.{name}").command
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line and return its exit status."""
+    report_to_stderr()
+    try:
+        _application(arguments)(list(arguments), prog_name="hifrac")
+    except SystemExit as stop:
+        if stop.code == 128 + signal.SIGINT:
+            print("hifrac: interrupted; no partial output was left.", file=sys.stderr)
+        return int(stop.code or 0)
+    except (HifracError, OSError) as error:
+        print(f"hifrac: {error}", file=sys.stderr)
+        return 2
+    return 0
+
+
+def main() -> None:
+    # A batch system's kill then unwinds like Ctrl-C, and removes temporary files.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    os.environ.setdefault("MPLBACKEND", "Agg")
+    sys.exit(run(sys.argv[1:]))

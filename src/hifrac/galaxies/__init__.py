@@ -1,0 +1,1 @@
+"""From catalogue columns to physical quantities."""

@@ -1,0 +1,1 @@
+"""Telescopes, follow-up plans and population sums."""

@@ -1,0 +1,1 @@
+"""Cross-matching and regions of the sky."""

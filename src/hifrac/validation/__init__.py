@@ -1,0 +1,1 @@
+"""Splits, scores, calibration and the feature audit."""

@@ -1,0 +1,1 @@
+"""One module a job. The package exports these lazily."""
