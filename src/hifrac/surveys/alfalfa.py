@@ -1,0 +1,123 @@
+"""ALFALFA's α.100 catalogue (Haynes et al. 2018), and what the survey could detect."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hifrac.galaxies import hi
+from hifrac.surveys.alfalfa_coverage import MEDIAN_RMS_MJY, in_footprint, observed, rms_mjy
+from hifrac.surveys.download import fetch
+
+if TYPE_CHECKING:
+    from hifrac.galaxies.properties import Galaxies
+
+__all__ = ["Sources", "detection_threshold", "in_footprint", "observed", "read_sources", "signal_to_noise"]
+
+CATALOG = "alfalfa/a100.code12.table2.190808.csv"
+BEAM_ARCSEC = 210.0
+FLUX_CALIBRATION_ERROR = 0.1
+OVERFLOWED_FLUX = 999.9
+
+# Haynes et al. 2011 draw a completeness line whose slope in log W50 doubles at the knee. On α.100,
+# completeness passes 50% at these offsets from that line, with these Gaussian roll-offs (dex).
+KNEE_LOG_WIDTH = 2.5
+CODE_1_OFFSET_AND_ROLL_OFF = (-0.02, 0.06)
+BOTH_CODES_OFFSET_AND_ROLL_OFF = (-0.06, 0.10)
+
+
+@dataclass(frozen=True)
+class Sources:
+    """One entry a source, in the catalogue's order."""
+
+    agc: np.ndarray
+    ra: np.ndarray  # of the HI centroid
+    dec: np.ndarray
+    optical_ra: np.ndarray  # NaN where there is no optical counterpart
+    optical_dec: np.ndarray
+    cz_kms: np.ndarray  # heliocentric
+    w50_kms: np.ndarray
+    flux_jy_kms: np.ndarray  # NaN for the two sources whose listed flux is not a measurement
+    flux_err_jy_kms: np.ndarray
+    snr: np.ndarray
+    rms_mjy: np.ndarray
+    distance_mpc: np.ndarray
+    log_mhi: np.ndarray  # at distance_mpc; NaN where the flux is
+    log_mhi_err: np.ndarray  # includes the error on distance_mpc
+    code: np.ndarray  # 1: found blind; 2: fainter, and confirmed by a known optical redshift
+
+    def __len__(self) -> int:
+        return len(self.agc)
+
+    @property
+    def log_flux_err(self) -> np.ndarray:
+        """Noise and calibration in dex: the error on log M_HI at a given distance."""
+        return np.hypot(self.flux_err_jy_kms / self.flux_jy_kms, FLUX_CALIBRATION_ERROR) / np.log(10)
+
+
+def read_sources() -> Sources:
+    """The 31,502 extragalactic sources of α.100."""
+    from pyarrow import csv
+
+    table = csv.read_csv(fetch(CATALOG))
+
+    def column(name: str, valid: ArrayLike = True) -> np.ndarray:
+        return np.where(valid, table[name].to_numpy(), np.nan)
+
+    has_counterpart = (column("RAdeg_OC") != 0) | (column("DECdeg_OC") != 0)
+    has_flux = (column("HIflux") > 0) & (column("HIflux") < OVERFLOWED_FLUX)
+    return Sources(
+        agc=table["AGCNr"].to_numpy(),
+        ra=column("RAdeg_HI"),
+        dec=column("DECdeg_HI"),
+        optical_ra=column("RAdeg_OC", has_counterpart),
+        optical_dec=column("DECdeg_OC", has_counterpart),
+        cz_kms=column("Vhelio"),
+        w50_kms=column("W50"),
+        flux_jy_kms=column("HIflux", has_flux),
+        flux_err_jy_kms=column("sigflux", has_flux),
+        snr=column("SNR"),
+        rms_mjy=column("RMS"),
+        distance_mpc=column("Dist"),
+        log_mhi=column("logMH", has_flux),
+        log_mhi_err=column("siglogMH", has_flux),
+        code=table["HIcode"].to_numpy(),
+    )
+
+
+def signal_to_noise(flux_jy_kms: ArrayLike, w50_kms: ArrayLike, rms_mjy: ArrayLike) -> np.ndarray:
+    """ALFALFA's integrated S/N, for an rms in 10 km/s channels."""
+    return 1000 * np.divide(flux_jy_kms, w50_kms) * np.sqrt(np.minimum(w50_kms, 400) / 20) / rms_mjy
+
+
+def log_threshold_flux(log_w50: ArrayLike, *, code_1_only: bool = False) -> np.ndarray:
+    """log10 of the flux (Jy km/s) at which α.100 is 50% complete, at the survey's median noise."""
+    offset, _ = CODE_1_OFFSET_AND_ROLL_OFF if code_1_only else BOTH_CODES_OFFSET_AND_ROLL_OFF
+    log_w50 = np.asarray(log_w50)
+    return 0.5 * log_w50 + 0.5 * np.maximum(log_w50 - KNEE_LOG_WIDTH, 0) - 1.14 + offset
+
+
+def detection_threshold(galaxies: "Galaxies", *, code_1_only: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """(log_mhi_limit, softness_dex): α.100 lists a galaxy with chance Φ((log M_HI − limit) / softness).
+
+    Uses the distance, the local noise, and the line width that the stellar mass and axis ratio lead
+    one to expect; never a measured width, which only detections have. NaN without a distance.
+    It does not ask whether ALFALFA looked there: `observed` does.
+    """
+    log_mstar, axis_ratio = galaxies.log_mstar, galaxies.axis_ratio
+    noise = rms_mjy(galaxies.ra, galaxies.dec) / MEDIAN_RMS_MJY
+    log_mass_at_unit_flux = hi.log_mhi_from_flux(noise, galaxies.distance_mpc)
+
+    # More HI means a wider line, and so a higher threshold. Each pass cuts the error threefold or more.
+    limit = log_mass_at_unit_flux
+    for _ in range(5):
+        log_width = hi.log_line_width(log_mstar, limit, axis_ratio)
+        limit = log_mass_at_unit_flux + log_threshold_flux(log_width, code_1_only=code_1_only)
+
+    _, roll_off = CODE_1_OFFSET_AND_ROLL_OFF if code_1_only else BOTH_CODES_OFFSET_AND_ROLL_OFF
+    scatter = hi.line_width_scatter_dex(axis_ratio)
+    # The line's slope, 0.5 below the knee and 1 above, averaged over the widths that the galaxy may have.
+    slope = 0.75 + 0.25 * np.tanh(0.85 * (log_width - KNEE_LOG_WIDTH) / scatter)
+    softness = np.hypot(roll_off, slope * scatter) / (1 - slope * hi.line_width_slope(log_mstar, limit))
+    return limit, softness
