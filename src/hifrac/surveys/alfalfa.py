@@ -22,9 +22,10 @@ OVERFLOWED_FLUX = 999.9
 
 # Haynes et al. 2011 draw a completeness line whose slope in log W50 doubles at the knee. On α.100,
 # completeness passes 50% at these offsets from that line, with these Gaussian roll-offs (dex).
+# Code 2 needed an optical redshift, so the survey goes deepest for galaxies that had one.
 KNEE_LOG_WIDTH = 2.5
-CODE_1_OFFSET_AND_ROLL_OFF = (-0.02, 0.06)
-BOTH_CODES_OFFSET_AND_ROLL_OFF = (-0.06, 0.10)
+CODE_1_COMPLETENESS = (-0.02, 0.06)
+KNOWN_REDSHIFT_COMPLETENESS = (-0.14, 0.07)
 
 
 @dataclass(frozen=True)
@@ -91,11 +92,10 @@ def signal_to_noise(flux_jy_kms: ArrayLike, w50_kms: ArrayLike, rms_mjy: ArrayLi
     return 1000 * np.divide(flux_jy_kms, w50_kms) * np.sqrt(np.minimum(w50_kms, 400) / 20) / rms_mjy
 
 
-def log_threshold_flux(log_w50: ArrayLike, *, code_1_only: bool = False) -> np.ndarray:
-    """log10 of the flux (Jy km/s) at which α.100 is 50% complete, at the survey's median noise."""
-    offset, _ = CODE_1_OFFSET_AND_ROLL_OFF if code_1_only else BOTH_CODES_OFFSET_AND_ROLL_OFF
+def log_completeness_line(log_w50: ArrayLike) -> np.ndarray:
+    """log10 of the flux (Jy km/s) on Haynes et al.'s line, from which our completeness is measured."""
     log_w50 = np.asarray(log_w50)
-    return 0.5 * log_w50 + 0.5 * np.maximum(log_w50 - KNEE_LOG_WIDTH, 0) - 1.14 + offset
+    return 0.5 * log_w50 + 0.5 * np.maximum(log_w50 - KNEE_LOG_WIDTH, 0) - 1.14
 
 
 def detection_threshold(galaxies: "Galaxies", *, code_1_only: bool = False) -> tuple[np.ndarray, np.ndarray]:
@@ -104,18 +104,21 @@ def detection_threshold(galaxies: "Galaxies", *, code_1_only: bool = False) -> t
     Uses the distance, the local noise, and the line width that the stellar mass and axis ratio lead
     one to expect; never a measured width, which only detections have. NaN without a distance.
     It does not ask whether ALFALFA looked there: `observed` does.
+
+    The default suits a galaxy from a redshift survey, which may be listed under code 1 or 2. To treat
+    α.100 as a sample in itself, keep its code 1 rows and pass `code_1_only`.
     """
+    offset, roll_off = CODE_1_COMPLETENESS if code_1_only else KNOWN_REDSHIFT_COMPLETENESS
     log_mstar, axis_ratio = galaxies.log_mstar, galaxies.axis_ratio
-    noise = rms_mjy(galaxies.ra, galaxies.dec) / MEDIAN_RMS_MJY
-    log_mass_at_unit_flux = hi.log_mhi_from_flux(noise, galaxies.distance_mpc)
+    noise = rms_mjy(galaxies.ra, galaxies.dec, galaxies.cz_kms) / MEDIAN_RMS_MJY
+    flux_to_limit = hi.log_mhi_from_flux(noise, galaxies.distance_mpc) + offset
 
     # More HI means a wider line, and so a higher threshold. Each pass cuts the error threefold or more.
-    limit = log_mass_at_unit_flux
+    limit = flux_to_limit
     for _ in range(5):
         log_width = hi.log_line_width(log_mstar, limit, axis_ratio)
-        limit = log_mass_at_unit_flux + log_threshold_flux(log_width, code_1_only=code_1_only)
+        limit = flux_to_limit + log_completeness_line(log_width)
 
-    _, roll_off = CODE_1_OFFSET_AND_ROLL_OFF if code_1_only else BOTH_CODES_OFFSET_AND_ROLL_OFF
     scatter = hi.line_width_scatter_dex(axis_ratio)
     # The line's slope, 0.5 below the knee and 1 above, averaged over the widths that the galaxy may have.
     slope = 0.75 + 0.25 * np.tanh(0.85 * (log_width - KNEE_LOG_WIDTH) / scatter)

@@ -8,6 +8,10 @@ BAND_START_KMS = -1600.0
 MILKY_WAY_KMS = 100.0
 # Radar removes most sources from 15,250 to 16,000 km/s, and the rest of the band is patchy.
 RADAR_START_KMS = 15_000.0
+# GPS satellites transmit here now and then. α.100 has 0.6 of the sources that it has on either side,
+# as it would with 1.4 times the noise.
+GPS_KMS = (8620.0, 8900.0)
+GPS_NOISE = 1.4
 
 STRIP_HEIGHT_DEG = 2
 SEASON_BORDER_DEG = 80.0
@@ -43,14 +47,15 @@ def unwrapped(ra: ArrayLike) -> np.ndarray:
 
 
 def in_footprint(ra: ArrayLike, dec: ArrayLike) -> np.ndarray:
-    """Whether ALFALFA scanned each position (degrees) to its usual depth. Its ragged edges count as outside."""
+    """Whether ALFALFA scanned each position (degrees) to its usual depth. Ragged edges are outside."""
     return _look_up(ra, dec)[0]
 
 
-def rms_mjy(ra: ArrayLike, dec: ArrayLike) -> np.ndarray:
-    """The usual noise at each position, which rises away from Arecibo's zenith; outside, the survey's median."""
+def rms_mjy(ra: ArrayLike, dec: ArrayLike, cz_kms: ArrayLike) -> np.ndarray:
+    """The effective noise, which rises away from the zenith. Outside the footprint, the survey's median."""
     inside, rms = _look_up(ra, dec)
-    return np.where(inside, rms, MEDIAN_RMS_MJY)
+    under_gps = np.greater(cz_kms, GPS_KMS[0]) & np.less(cz_kms, GPS_KMS[1])
+    return np.where(inside, rms, MEDIAN_RMS_MJY) * np.where(under_gps, GPS_NOISE, 1)
 
 
 def in_band(cz_kms: ArrayLike) -> np.ndarray:

@@ -1,0 +1,157 @@
+"""Which galaxy each HI source belongs to, after Budavári & Szalay (2008).
+
+A pair's odds are its Bayes factor times a prior, the ratio of true pairs to chance ones. Galaxies
+cluster, so chance pairs are far commoner at small offsets than a uniform sky implies: the prior is
+therefore a function of the offsets, fitted to the pairs themselves by expectation-maximisation.
+It needs no survey area, and a small table falls back on values typical of SDSS against ALFALFA.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hifrac.sky.pairs import ARCSEC, Pairs, one_to_one, pairs_within
+
+LEAST_SEARCH_RADIUS_ARCSEC = 240.0
+SEARCH_RADIUS_SIGMAS = 5.0
+VELOCITY_WINDOW_KMS = 1000.0
+SPHERE_ARCSEC2 = 4 * np.pi / ARCSEC**2
+ROOT_2_PI = np.sqrt(2 * np.pi)
+
+# A true pair's velocity offset is a blend of these Gaussians, since catalogues differ in accuracy and frame.
+VELOCITY_SIGMAS_KMS = np.array([25.0, 70.0, 200.0])
+# Chance pairs are field galaxies, spread evenly, or members of the source's own group.
+GROUP_SIGMA_KMS = 200.0
+GROUP_CORE_ARCSEC = 20.0
+
+# The fit starts from, and is steadied by, this many imaginary true pairs and the chance pairs that go
+# with them within the least search radius.
+PRIOR_TRUE_PAIRS = 30.0
+PRIOR_VELOCITY_SHARES = np.array([0.65, 0.3, 0.05])
+PRIOR_FIELD_AND_GROUP = np.array([0.05, 0.15])
+PRIOR_FIELD_AND_GROUP_WITHOUT_VELOCITY = np.array([1.0, 0.2])
+FIT_PASSES = 15
+
+
+@dataclass(frozen=True)
+class Targets:
+    """The sources to identify. Each one's offset from its galaxy is a mixture of round Gaussians."""
+
+    ra: np.ndarray
+    dec: np.ndarray
+    cz_kms: np.ndarray  # NaN where unknown
+    sigma_arcsec: np.ndarray  # (n, components): per axis, both tables' errors in quadrature
+    weight: np.ndarray  # (n, components); a sum below 1 marks a source that is less likely to have a galaxy
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Galaxies (`pairs.first`) near sources (`pairs.second`), closest first."""
+
+    pairs: Pairs
+    offset_kms: np.ndarray  # NaN where either velocity is unknown
+    probability: np.ndarray  # that the source is this galaxy's, given every rival for either
+    chosen: np.ndarray  # true at most once for each galaxy and each source
+
+
+def log_bayes_factor(separation_arcsec: np.ndarray, sigma_arcsec: np.ndarray) -> np.ndarray:
+    """ln B for two positions whose errors per axis sum in quadrature to `sigma_arcsec`."""
+    return np.log(2 / (sigma_arcsec * ARCSEC) ** 2) - 0.5 * (separation_arcsec / sigma_arcsec) ** 2
+
+
+def crossmatch(
+    ra: np.ndarray,
+    dec: np.ndarray,
+    cz_kms: np.ndarray,
+    targets: Targets,
+    *,
+    least_radius_arcsec: float = 0.0,
+    precedence: np.ndarray | None = None,
+) -> Candidates:
+    """Weigh every galaxy near each source, and choose at most one.
+
+    The likeliest pairs are made first, provided that they are likelier than no galaxy at all. Ties go to
+    the nearer galaxy, then to the greater `precedence`.
+    """
+    widest = SEARCH_RADIUS_SIGMAS * targets.sigma_arcsec[:, 0].max(initial=0)
+    radius_arcsec = max(LEAST_SEARCH_RADIUS_ARCSEC, least_radius_arcsec, widest)
+    pairs = pairs_within(ra, dec, targets.ra, targets.dec, radius_arcsec)
+    offset_kms = cz_kms[pairs.first] - targets.cz_kms[pairs.second]
+    rank = np.zeros(len(offset_kms)) if precedence is None else precedence[pairs.first]
+    order = np.lexsort((dec[pairs.first], ra[pairs.first], -rank, offset_kms, pairs.separation_arcsec))
+    pairs, offset_kms = pairs[order], offset_kms[order]
+
+    possible = np.flatnonzero(~(abs(offset_kms) > VELOCITY_WINDOW_KMS))
+    odds, probability = np.zeros((2, len(offset_kms)))
+    odds[possible], probability[possible] = _fit(
+        pairs[possible], offset_kms[possible], targets, radius_arcsec
+    )
+
+    credible = np.flatnonzero(odds > 1)
+    chosen = np.zeros(len(odds), bool)
+    chosen[one_to_one(pairs, credible[np.argsort(-probability[credible].round(9), kind="stable")])] = True
+    return Candidates(pairs, offset_kms, probability, chosen)
+
+
+def _fit(
+    pairs: Pairs, offset_kms: np.ndarray, targets: Targets, radius_arcsec: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each pair's odds on its own, and its probability among its rivals."""
+    true_shapes, chance_shapes = _shapes(pairs, offset_kms, targets, radius_arcsec)
+    scale = radius_arcsec / LEAST_SEARCH_RADIUS_ARCSEC
+    prior_true = PRIOR_TRUE_PAIRS * np.append(PRIOR_VELOCITY_SHARES, 1)
+    prior_chance = PRIOR_TRUE_PAIRS * np.ravel(
+        np.array([PRIOR_FIELD_AND_GROUP, PRIOR_FIELD_AND_GROUP_WITHOUT_VELOCITY]) * [scale**2, scale]
+    )
+    galaxy, source = (np.unique(rows, return_inverse=True)[1] for rows in (pairs.first, pairs.second))
+
+    n_true, n_chance = prior_true, prior_chance
+    galaxy_is_free = np.ones(len(galaxy))
+    for _ in range(FIT_PASSES):
+        true_density, chance_density = n_true @ true_shapes, n_chance @ chance_shapes
+        odds = true_density / chance_density
+        # Belief propagation: a pair competes with the others of its source, then with those of its galaxy.
+        claim = odds / _one_plus_rivals(odds * galaxy_is_free, source)
+        galaxy_is_free = 1 / _one_plus_rivals(claim, galaxy)
+        support = odds * galaxy_is_free
+        source_is_alone = 1 / (1 + np.bincount(source, support)[source])
+        probability = support * source_is_alone
+
+        n_true = prior_true + n_true * (true_shapes @ (galaxy_is_free * source_is_alone / chance_density))
+        # The alternative to a match is a source with no galaxy in the table, so only those count here.
+        n_chance = prior_chance + n_chance * (chance_shapes @ (source_is_alone / chance_density))
+    return odds, probability
+
+
+def _shapes(
+    pairs: Pairs, offset_kms: np.ndarray, targets: Targets, radius_arcsec: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The density of the offsets under each kind of true and of chance pair, as arrays (kinds, pairs).
+
+    Pairs with a velocity and pairs without are different kinds, so each has a prior of its own.
+    """
+    separation = pairs.separation_arcsec
+    bayes_factors = np.exp(log_bayes_factor(separation[:, None], targets.sigma_arcsec[pairs.second]))
+    on_source = (targets.weight[pairs.second] * bayes_factors).sum(axis=1) / SPHERE_ARCSEC2
+    in_field = 1 / (np.pi * radius_arcsec**2)
+    group_area = 2 * np.pi * (np.hypot(radius_arcsec, GROUP_CORE_ARCSEC) - GROUP_CORE_ARCSEC)
+    in_group = 1 / (np.hypot(separation, GROUP_CORE_ARCSEC) * group_area)
+
+    unknown = np.isnan(offset_kms)
+
+    def gaussian(sigma_kms: float) -> np.ndarray:
+        return np.where(unknown, 0, np.exp(-0.5 * (offset_kms / sigma_kms) ** 2) / (ROOT_2_PI * sigma_kms))
+
+    true_shapes = on_source * np.stack([*map(gaussian, VELOCITY_SIGMAS_KMS), unknown])
+    even = ~unknown / (2 * VELOCITY_WINDOW_KMS)
+    chance_shapes = [
+        in_field * even,
+        in_group * gaussian(GROUP_SIGMA_KMS),
+        in_field * unknown,
+        in_group * unknown,
+    ]
+    return true_shapes, np.stack(chance_shapes)
+
+
+def _one_plus_rivals(values: np.ndarray, group: np.ndarray) -> np.ndarray:
+    return 1 + np.maximum(np.bincount(group, values)[group] - values, 0)

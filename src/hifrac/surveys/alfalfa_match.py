@@ -1,0 +1,125 @@
+"""What ALFALFA saw at each galaxy: a detection, an upper limit, or nothing that tells."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hifrac.sky.crossmatch import Targets
+from hifrac.sky.pairs import NO_MATCH
+from hifrac.surveys.alfalfa import BEAM_ARCSEC, Sources, detection_threshold, read_sources
+from hifrac.surveys.alfalfa_coverage import in_band, in_footprint
+from hifrac.surveys.counterparts import HUBBLE_KMS_PER_MPC, HiCatalog, MatchFlag, find_counterparts
+
+if TYPE_CHECKING:
+    from hifrac.galaxies.properties import Galaxies
+
+# The offset of an HI centroid from its galaxy, fitted on the autumn sky by `benchmarks.match_accuracy`:
+# a pointing error, a term that falls with S/N, and a share of sources with twice the error.
+POINTING_ARCSEC, CENTROID_ARCSEC_TIMES_SNR, WIDE_SHARE = 10.7, 126.5, 0.16
+LEAST_SNR = 5.0
+# The offset of ALFALFA's optical position from another catalogue's: nuclei, irregulars, and fragments.
+OPTICAL_SIGMAS_ARCSEC = np.array([1.5, 4.0, 20.0])
+OPTICAL_SHARES = np.array([0.9, 0.09, 0.01])
+# ALFALFA's team looked for a galaxy at these sources and saw none: most are tidal debris.
+NO_COUNTERPART_WEIGHT = 0.05
+
+
+class Status(IntEnum):
+    """Each name, in lower case, is a value of the `alfalfa_status` column."""
+
+    UNOBSERVED = 0
+    UNDETECTED = 1
+    DETECTED = 2
+
+
+@dataclass(frozen=True)
+class AlfalfaMatch:
+    """One entry a galaxy; masses are at the galaxy's own distance."""
+
+    status: np.ndarray  # values of Status
+    source: np.ndarray  # row of Sources, or NO_MATCH
+    probability: np.ndarray  # this and the next two are NaN unless detected
+    log_mhi: np.ndarray
+    log_mhi_err: np.ndarray
+    log_mhi_limit: np.ndarray  # the threshold, raised where a source may hide the gas; NaN if unobserved
+    softness_dex: np.ndarray
+    flags: np.ndarray  # bits of MatchFlag
+
+    @property
+    def confused(self) -> np.ndarray:
+        """A detection that may include a neighbour's gas, or a non-detection whose gas a source may hide."""
+        return self.flags & MatchFlag.CONFUSED.value != 0
+
+    @property
+    def fair(self) -> np.ndarray:
+        """Rows that would be here whatever their HI, and so suit fitting and scoring."""
+        return np.isfinite(self.log_mhi_limit) & (self.flags & MatchFlag.DETECTIONS_ONLY.value == 0)
+
+
+def centroid_sigma_arcsec(
+    snr: np.ndarray, pointing_arcsec: float = POINTING_ARCSEC, times_snr: float = CENTROID_ARCSEC_TIMES_SNR
+) -> np.ndarray:
+    return np.hypot(pointing_arcsec, times_snr / np.maximum(snr, LEAST_SNR))
+
+
+def alfalfa_targets(
+    sources: Sources, *, centroids: bool = False, position_error_arcsec: float = 0.0
+) -> Targets:
+    """Where to seek each source's galaxy: at ALFALFA's optical position, or else about the HI centroid."""
+    sigma = centroid_sigma_arcsec(sources.snr)[:, None] * [1, 2, 2]
+    weight = np.tile([1 - WIDE_SHARE, WIDE_SHARE, 0], (len(sources), 1))
+    ra, dec = sources.ra, sources.dec
+    if not centroids:
+        known = np.isfinite(sources.optical_ra)
+        ra, dec = np.where(known, sources.optical_ra, ra), np.where(known, sources.optical_dec, dec)
+        sigma[known] = OPTICAL_SIGMAS_ARCSEC
+        weight = np.where(known[:, None], OPTICAL_SHARES, NO_COUNTERPART_WEIGHT * weight)
+    return Targets(ra, dec, sources.cz_kms, np.hypot(sigma, position_error_arcsec), weight)
+
+
+def match_alfalfa(
+    galaxies: "Galaxies",
+    sources: Sources | None = None,
+    *,
+    centroids: bool = False,
+    position_error_arcsec: float = 0.0,
+) -> AlfalfaMatch:
+    """Match galaxies to α.100. Pass a whole sample at once, since neighbours compete for a source.
+
+    `centroids` ignores ALFALFA's optical positions. `position_error_arcsec` is the galaxies' own error
+    per axis, where it is more than the arcsecond or so of an optical survey.
+    """
+    sources = read_sources() if sources is None else sources
+    targets = alfalfa_targets(sources, centroids=centroids, position_error_arcsec=position_error_arcsec)
+    catalog = HiCatalog(
+        targets, sources.w50_kms, sources.flux_jy_kms, sources.log_flux_err, sources.distance_mpc, BEAM_ARCSEC
+    )
+    found = find_counterparts(galaxies, catalog)
+    detected = found.source != NO_MATCH
+
+    cz_kms = np.where(np.isnan(galaxies.cz_kms), HUBBLE_KMS_PER_MPC * galaxies.distance_mpc, galaxies.cz_kms)
+    on_sky, tuned = in_footprint(galaxies.ra, galaxies.dec), in_band(cz_kms)
+    threshold, softness_dex = detection_threshold(galaxies)
+    limit = np.where(np.isnan(threshold), np.nan, np.fmax(threshold, found.log_mhi_hidden))
+    observed = on_sky & tuned & np.isfinite(limit)
+    # A detection with no flux gets no limit either, or it would read as a non-detection.
+    has_limit = np.where(detected, np.isfinite(found.log_mhi), observed)
+
+    flags = (
+        found.flags
+        | (~on_sky & np.isfinite(galaxies.ra + galaxies.dec)) * np.int32(MatchFlag.OUTSIDE_FOOTPRINT)
+        | (~tuned & np.isfinite(cz_kms)) * np.int32(MatchFlag.OUTSIDE_BAND)
+        | (detected & ~observed) * np.int32(MatchFlag.DETECTIONS_ONLY)
+    )
+    return AlfalfaMatch(
+        status=np.select([detected, observed], [Status.DETECTED, Status.UNDETECTED], Status.UNOBSERVED),
+        source=found.source,
+        probability=found.probability,
+        log_mhi=found.log_mhi,
+        log_mhi_err=found.log_mhi_err,
+        log_mhi_limit=np.where(has_limit, limit, np.nan),
+        softness_dex=np.where(has_limit, softness_dex, np.nan),
+        flags=flags,
+    )

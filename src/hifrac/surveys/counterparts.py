@@ -1,0 +1,138 @@
+"""What an HI catalogue says about each galaxy: its own source, and any other that may hide its gas."""
+
+from dataclasses import dataclass
+from enum import IntFlag, auto
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hifrac.galaxies.hi import log_mhi_from_flux
+from hifrac.sky.crossmatch import Candidates, Targets, crossmatch
+from hifrac.sky.pairs import NO_MATCH
+
+if TYPE_CHECKING:
+    from hifrac.galaxies.properties import Galaxies
+
+HUBBLE_KMS_PER_MPC = 70.0
+SURE_PROBABILITY = 0.9
+# Lines blend when the galaxy is within this many beam widths (FWHM) of the source, and its velocity
+# is within the source's profile plus the half-width of a typical line.
+BLEND_RADIUS_BEAMS = 0.6
+TYPICAL_HALF_WIDTH_KMS = 100.0
+CENTRED_SIGMAS = 3.0
+
+
+class MatchFlag(IntFlag):
+    """Each name, in lower case, is a word of the `match_flags` column."""
+
+    NO_POSITION = auto()
+    NO_REDSHIFT = auto()
+    NO_DISTANCE = auto()
+    OUTSIDE_FOOTPRINT = auto()
+    OUTSIDE_BAND = auto()
+    CONFUSED = auto()
+    DOUBTFUL = auto()
+    VELOCITY_CONFLICT = auto()
+    NO_FLUX = auto()
+    DETECTIONS_ONLY = auto()
+
+
+@dataclass(frozen=True)
+class HiCatalog:
+    """NaN wherever the catalogue does not say."""
+
+    targets: Targets
+    w50_kms: np.ndarray
+    flux_jy_kms: np.ndarray
+    log_flux_err: np.ndarray
+    distance_mpc: np.ndarray
+    beam_arcsec: float
+
+
+@dataclass(frozen=True)
+class Counterparts:
+    """One entry a galaxy. Masses are at the galaxy's distance, or at the source's where it has none."""
+
+    source: np.ndarray  # row of the HI catalogue, or NO_MATCH
+    probability: np.ndarray  # this and the next two are NaN where there is no match
+    log_mhi: np.ndarray
+    log_mhi_err: np.ndarray
+    # For an unmatched galaxy, the greatest mass among the sources that may include its gas: NaN where
+    # there is none, and +inf where such a source has no flux.
+    log_mhi_hidden: np.ndarray
+    flags: np.ndarray  # bits of MatchFlag
+
+
+def find_counterparts(galaxies: "Galaxies", catalog: HiCatalog) -> Counterparts:
+    blend_radius_arcsec = BLEND_RADIUS_BEAMS * catalog.beam_arcsec
+    found = crossmatch(
+        galaxies.ra,
+        galaxies.dec,
+        galaxies.cz_kms,
+        catalog.targets,
+        least_radius_arcsec=blend_radius_arcsec,
+        precedence=galaxies.log_mstar,
+    )
+    galaxy, source, n_galaxies = found.pairs.first, found.pairs.second, len(galaxies.ra)
+    distance_mpc = galaxies.distance_mpc[galaxy]
+
+    # A distance is too rough to weigh rivals by, but it can rule out a source far in front or behind.
+    hubble_kms = HUBBLE_KMS_PER_MPC * distance_mpc
+    at_another_distance = np.isnan(found.offset_kms) & (
+        abs(hubble_kms - catalog.targets.cz_kms[source]) > 2000 + 0.3 * hubble_kms
+    )
+    chosen = found.chosen & ~at_another_distance
+    matched_source = np.full(n_galaxies, NO_MATCH)
+    matched_source[galaxy[chosen]] = source[chosen]
+    unmatched = matched_source[galaxy] == NO_MATCH
+    unclaimed = ~np.isin(source, source[chosen])
+
+    overlapping = _lines_overlap(found, catalog.w50_kms[source]) & ~at_another_distance
+    in_beam = found.pairs.separation_arcsec < blend_radius_arcsec
+    blended = unmatched & overlapping & in_beam
+    possible = unmatched & (found.probability > 1 - SURE_PROBABILITY) & ~at_another_distance
+    centred = found.pairs.separation_arcsec < CENTRED_SIGMAS * catalog.targets.sigma_arcsec[source, 0]
+    # A source with no other galaxy, right on one at another velocity: either velocity may be wrong.
+    conflicting = unmatched & unclaimed & centred & ~overlapping
+
+    log_mhi = log_mhi_from_flux(
+        catalog.flux_jy_kms[source],
+        np.where(np.isnan(distance_mpc), catalog.distance_mpc[source], distance_mpc),
+    )
+    may_hide = blended | possible | conflicting
+    log_mhi_hidden = np.full(n_galaxies, np.nan)
+    np.fmax.at(log_mhi_hidden, galaxy[may_hide], np.nan_to_num(log_mhi[may_hide], nan=np.inf))
+
+    flags = (
+        np.isnan(galaxies.ra + galaxies.dec) * np.int32(MatchFlag.NO_POSITION)
+        | np.isnan(galaxies.cz_kms) * np.int32(MatchFlag.NO_REDSHIFT)
+        | np.isnan(galaxies.distance_mpc) * np.int32(MatchFlag.NO_DISTANCE)
+    )
+    for flag, where in {
+        MatchFlag.CONFUSED: blended | (chosen & np.isin(source, source[blended])),
+        MatchFlag.DOUBTFUL: possible | (chosen & (found.probability < SURE_PROBABILITY)),
+        MatchFlag.VELOCITY_CONFLICT: conflicting,
+        MatchFlag.NO_FLUX: (chosen | may_hide) & np.isnan(catalog.flux_jy_kms[source]),
+    }.items():
+        flags[galaxy[where]] |= flag.value
+
+    def by_galaxy(values: np.ndarray) -> np.ndarray:
+        spread = np.full(n_galaxies, np.nan)
+        spread[galaxy[chosen]] = values[chosen]
+        return spread
+
+    log_mhi_err = np.where(np.isnan(log_mhi), np.nan, catalog.log_flux_err[source])
+    return Counterparts(
+        matched_source,
+        by_galaxy(found.probability),
+        by_galaxy(log_mhi),
+        by_galaxy(log_mhi_err),
+        log_mhi_hidden,
+        flags,
+    )
+
+
+def _lines_overlap(found: Candidates, w50_kms: np.ndarray) -> np.ndarray:
+    """True too where a velocity is unknown, since nothing then rules the blend out."""
+    half_width_kms = np.nan_to_num(w50_kms / 2, nan=TYPICAL_HALF_WIDTH_KMS)
+    return ~(abs(found.offset_kms) > half_width_kms + TYPICAL_HALF_WIDTH_KMS)
