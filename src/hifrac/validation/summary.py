@@ -1,0 +1,182 @@
+"""Scores of a whole sample, with bootstrap intervals."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hifrac.validation.scores import GalaxyScores
+
+METRICS = ("mae", "rmse", "r2", "nll", "nll_gaussian", "crps", "coverage68", "coverage95")
+RESAMPLES = 10_000
+SEED = 1601
+# Every score is a function of sums, so a larger sample is resampled as this many random groups of galaxies.
+MOST_UNITS = 4096
+_RESAMPLES_AT_ONCE = 100
+
+
+class Estimate(NamedTuple):
+    """A score and its 95% bootstrap interval. `f"{estimate:.3f}"` gives "0.250 (0.241 to 0.259)"."""
+
+    value: float
+    low: float
+    high: float
+
+    def __format__(self, spec: str) -> str:
+        if not np.isfinite(self.value):
+            return "—"
+        value, low, high = (format(number, spec) for number in self)
+        return f"{value} ({low} to {high})" if np.isfinite(self.low) else value
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`summary["nll"]` is an `Estimate`. Besides METRICS there are `bias`, `mean_pit` and `mean_std`.
+
+    MAE, RMSE, R², bias (predicted minus measured) and CRPS use detections alone; the others use limits too.
+    """
+
+    n: int
+    n_detections: int
+    estimates: dict[str, Estimate]
+
+    def __getitem__(self, metric: str) -> Estimate:
+        return self.estimates[metric]
+
+
+def _terms(scores: GalaxyScores) -> dict[str, np.ndarray]:
+    """What each galaxy adds to the sums from which every score follows."""
+    detected = np.isfinite(scores.truth)
+    truth = scores.truth - (scores.truth[detected].mean() if detected.any() else 0)
+    of_detections = {
+        "detections": 1.0,
+        "bias": scores.residual,
+        "mae": np.abs(scores.residual),
+        "mse": scores.residual**2,
+        "truth": truth,
+        "truth2": truth**2,
+        "crps": scores.crps,
+    }
+    return {name: np.where(detected, term, 0) for name, term in of_detections.items()} | {
+        "galaxies": np.ones(len(scores)),
+        "nll": scores.nll,
+        "nll_gaussian": scores.nll_gaussian,
+        "coverage68": scores.covered(0.68),
+        "coverage95": scores.covered(0.95),
+        "mean_pit": (scores.pit_low + scores.pit_high) / 2,
+        "mean_std": scores.std,
+    }
+
+
+def _scores_from(sums: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        each = {name: total / sums["detections"] for name, total in sums.items()}
+        variance = each["truth2"] - each["truth"] ** 2
+        found = {name: each[name] for name in ("bias", "mae", "crps")}
+        found |= {
+            "rmse": np.sqrt(each["mse"]),
+            "r2": 1 - each["mse"] / np.where(variance > 1e-6, variance, np.nan),
+        }
+        of_all = ("nll", "nll_gaussian", "coverage68", "coverage95", "mean_pit", "mean_std")
+        return found | {name: sums[name] / sums["galaxies"] for name in of_all}
+
+
+@lru_cache(maxsize=4)
+def _times_drawn(n_units: int, resamples: int) -> list[np.ndarray]:
+    """How often each unit is drawn in each resample, in blocks that fit the processor's cache."""
+    rng, blocks = np.random.default_rng(SEED), []
+    for start in range(0, resamples, _RESAMPLES_AT_ONCE):
+        size = min(_RESAMPLES_AT_ONCE, resamples - start)
+        drawn = rng.integers(n_units, size=(size, n_units)) + n_units * np.arange(size)[:, None]
+        blocks.append(np.bincount(drawn.ravel(), minlength=drawn.size).reshape(size, -1).astype(np.uint8))
+    return blocks
+
+
+def _resampled(scores: GalaxyScores, resamples: int) -> dict[str, np.ndarray]:
+    """Each score for the sample itself, followed by its resamples. Samples of one size get the same draws."""
+    terms = _terms(scores)
+    units = np.stack(list(terms.values()), axis=1)
+    sums = [units.sum(axis=0, keepdims=True)]
+    if len(units) > MOST_UNITS:
+        groups = np.random.default_rng(SEED).permutation(len(units)) % MOST_UNITS
+        units = np.stack([np.bincount(groups, term) for term in terms.values()], axis=1)
+    if len(units) > 1:
+        units = units.astype(np.float32)
+        with np.errstate(invalid="ignore"):
+            sums += [block.astype(np.float32) @ units for block in _times_drawn(len(units), resamples)]
+    return _scores_from(dict(zip(terms, np.concatenate(sums).T, strict=True)))
+
+
+def _estimate(values: np.ndarray) -> Estimate:
+    resampled = values[1:][np.isfinite(values[1:])]
+    low, high = np.quantile(resampled, [0.025, 0.975]) if len(resampled) else (np.nan, np.nan)
+    return Estimate(float(values[0]), float(low), float(high))
+
+
+def summarise(scores: GalaxyScores, resamples: int = RESAMPLES) -> Summary:
+    """Average the scored galaxies. `resamples=0` skips the intervals."""
+    scores = scores[scores.scored]
+    estimates = {name: _estimate(values) for name, values in _resampled(scores, resamples).items()}
+    return Summary(len(scores), int(np.isfinite(scores.truth).sum()), estimates)
+
+
+def paired_difference(first: GalaxyScores, second: GalaxyScores, resamples: int = RESAMPLES) -> Summary:
+    """First minus second, for two predictions of the same galaxies, resampled together."""
+    both = first.scored & second.scored
+    ours, theirs = _resampled(first[both], resamples), _resampled(second[both], resamples)
+    estimates = {name: _estimate(ours[name] - theirs[name]) for name in ours}
+    return Summary(int(both.sum()), int(np.isfinite(first.truth[both]).sum()), estimates)
+
+
+def independent_difference(first: GalaxyScores, second: GalaxyScores, resamples: int = RESAMPLES) -> Summary:
+    """First minus second, for two separate samples. The counts are the first's."""
+    first, second = first[first.scored], second[second.scored]
+    ours, theirs = _resampled(first, resamples), _resampled(second, resamples)
+    # Pairing each resample with its neighbour keeps the draws independent when the sizes are equal.
+    estimates = {n: _estimate(ours[n] - np.append(theirs[n][0], np.roll(theirs[n][1:], 1))) for n in ours}
+    return Summary(len(first), int(np.isfinite(first.truth).sum()), estimates)
+
+
+class Bin(NamedTuple):
+    """The galaxies whose quantity lies from `low` to `high`, with median `centre`."""
+
+    low: float
+    high: float
+    centre: float
+    summary: Summary
+
+
+def by_bins(
+    scores: GalaxyScores, quantity: np.ndarray, bins: int | Sequence[float] = 3, resamples: int = 1000
+) -> list[Bin]:
+    """Scores in `bins` equally filled bins of a quantity (thirds by default), or between the given edges."""
+    known = scores.scored & np.isfinite(quantity)
+    if not known.any():
+        return []
+    edges = np.quantile(quantity[known], np.linspace(0, 1, bins + 1)) if isinstance(bins, int) else bins
+
+    def filled_bins() -> Iterator[Bin]:
+        for index, (low, high) in enumerate(pairwise(edges)):
+            rows = (
+                known & (quantity >= low) & (quantity <= high if index == len(edges) - 2 else quantity < high)
+            )
+            if rows.any():
+                centre = float(np.median(quantity[rows]))
+                yield Bin(float(low), float(high), centre, summarise(scores[rows], resamples))
+
+    return list(filled_bins())
+
+
+def metrics_row(
+    summary: Summary, *, model: str, inputs: str, split: str, variant: str = "base", target: str = "log_mhi"
+) -> dict[str, Any]:
+    """One row of metrics.csv, with None for a score that does not apply."""
+    row: dict[str, Any] = {"model": model, "inputs": inputs, "variant": variant, "target": target}
+    row |= {"split": split, "n": summary.n}
+    for metric in METRICS:
+        for suffix, value in zip(("", "_low", "_high"), summary[metric], strict=True):
+            row[metric + suffix] = round(value, 6) if np.isfinite(value) else None
+    return row
