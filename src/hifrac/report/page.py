@@ -1,0 +1,79 @@
+"""A self-contained HTML page. All text is escaped, so names from a user's table stay text."""
+
+import base64
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from hifrac import __version__
+from hifrac.tables.atomic import atomic_path
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A figure, from `style.save_figure`. `width` is its share of the page."""
+
+    png: bytes
+    caption: str
+    width: float = 1.0
+
+    @property
+    def address(self) -> str:
+        return "data:image/png;base64," + base64.b64encode(self.png).decode()
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells are shown as `str` gives them, so format numbers first. A `folded` table opens on a click."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    caption: str = ""
+    folded: bool = False
+
+    def markdown(self) -> str:
+        lines = [self.header, ["---"] * len(self.header), *self.rows]
+        return "".join("| " + " | ".join(str(c).replace("|", r"\|") for c in line) + " |\n" for line in lines)
+
+
+@dataclass(frozen=True)
+class Verbatim:
+    """Text in a fixed-width font, folded under its caption."""
+
+    text: str
+    caption: str
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A paragraph that the reader must not miss."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading and its contents. A string is a paragraph."""
+
+    title: str
+    blocks: Sequence[str | Picture | Table | Verbatim | Notice]
+
+
+def write_page(path: Path, title: str, sections: Sequence[Section], summary: str = "") -> None:
+    """Write one HTML file that needs no other file, script or network."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("hifrac.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["kind"] = lambda block: type(block).__name__
+    page = environment.get_template("page.html").render(
+        title=title, summary=summary, sections=sections, version=__version__
+    )
+    with atomic_path(path) as temporary:
+        temporary.write_text(page, encoding="utf-8", errors="replace")

@@ -1,0 +1,81 @@
+"""One look for every figure. Decorate a drawing function with `@styled`, and start it with `panels`."""
+
+from collections.abc import Callable
+from math import ceil
+from pathlib import Path
+from typing import Any, TypeVar
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from hifrac.report.page import Picture
+from hifrac.tables.atomic import atomic_path
+
+# After Okabe and Ito: distinct in print and to colour-blind readers.
+BLUE, ORANGE, GREEN, PINK, SKY, AMBER, GREY = (
+    "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#E69F00", "#555555",
+)  # fmt: skip
+COLOURS = (BLUE, ORANGE, GREEN, PINK, SKY, AMBER, GREY)
+PAGE_WIDTH_IN = 7.1
+COLUMN_WIDTH_IN = 3.5
+LOG_MHI = r"$\log(M_\mathrm{HI}/M_\odot)$"
+LOG_MSTAR = r"$\log(M_\star/M_\odot)$"
+LOG_GS = r"$\log(M_\mathrm{HI}/M_\star)$"
+
+_SETTINGS: dict[Any, Any] = {
+    "font.family": "STIXGeneral",
+    "mathtext.fontset": "stix",
+    "text.usetex": False,
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.linewidth": 0.6,
+    "axes.prop_cycle": mpl.cycler(color=COLOURS),
+    "lines.linewidth": 1.2,
+    "lines.markersize": 3.5,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "xtick.direction": "in",
+    "ytick.direction": "in",
+    "xtick.top": True,
+    "ytick.right": True,
+    "savefig.dpi": 200,
+    "pdf.fonttype": 42,  # Journals refuse Type 3 fonts.
+}
+
+Drawing = TypeVar("Drawing", bound=Callable[..., Any])
+
+
+def styled(draw: Drawing) -> Drawing:
+    """Apply our settings while `draw` runs, leaving the caller's own matplotlib settings alone."""
+    return mpl.rc_context(_SETTINGS)(draw)
+
+
+def literal(text: str) -> str:
+    """A user's text as a label, with no dollar sign read as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def panels(n: int = 1, columns: int = 3, aspect: float = 0.85, **shared: Any) -> tuple[Figure, list[Axes]]:
+    """`n` axes in a grid, a page wide, or a column wide for one. `aspect` is a panel's height over width."""
+    columns = min(columns, n)
+    rows, width = ceil(n / columns), COLUMN_WIDTH_IN if n == 1 else PAGE_WIDTH_IN
+    figure = Figure(figsize=(width, rows * aspect * width / columns + 0.2), layout="constrained")
+    axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
+    for index in range(n, len(axes)):
+        axes[index].remove()
+        axes[index - columns].tick_params(labelbottom=True)
+    return figure, axes[:n]
+
+
+@styled
+def save_figure(figure: Figure, stem: Path, caption: str) -> Picture:
+    """Write STEM.png and STEM.pdf, and return the picture for a page."""
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    png, pdf = (stem.with_name(f"{stem.name}.{suffix}") for suffix in ("png", "pdf"))
+    with atomic_path(png) as temporary:
+        figure.savefig(temporary, format="png", pil_kwargs={"compress_level": 3})
+    figure.set_layout_engine(None)  # It is laid out already, and that is half of the time.
+    with atomic_path(pdf) as temporary:
+        figure.savefig(temporary, format="pdf", metadata={"CreationDate": None})
+    return Picture(png.read_bytes(), caption, figure.get_figwidth() / PAGE_WIDTH_IN)
