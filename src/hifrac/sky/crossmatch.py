@@ -28,9 +28,10 @@ GROUP_CORE_ARCSEC = 20.0
 # with them within the least search radius.
 PRIOR_TRUE_PAIRS = 30.0
 PRIOR_VELOCITY_SHARES = np.array([0.65, 0.3, 0.05])
-PRIOR_FIELD_AND_GROUP = np.array([0.05, 0.15])
-PRIOR_FIELD_AND_GROUP_WITHOUT_VELOCITY = np.array([1.0, 0.2])
-FIT_PASSES = 15
+PRIOR_FIELD_AND_GROUP = np.array([[0.05, 0.15], [1.0, 0.2]])  # with a velocity, and without
+MAX_PAIRS_TO_FIT = 100_000
+MAX_FIT_PASSES, FIT_TOLERANCE = 500, 2e-4
+RIVAL_PASSES = 10
 
 
 @dataclass(frozen=True)
@@ -82,10 +83,15 @@ def crossmatch(
     pairs, offset_kms = pairs[order], offset_kms[order]
 
     possible = np.flatnonzero(~(abs(offset_kms) > VELOCITY_WINDOW_KMS))
+    # A sample of the sources, picked by a late digit of the declination, is enough to fit the prior.
+    stride = 1 + len(possible) // MAX_PAIRS_TO_FIT
+    sample = possible[(1e7 * targets.dec[pairs.second[possible]]).astype(np.int64) // 7 % stride == 0]
+    n_true, n_chance = _fit_prior(pairs[sample], offset_kms[sample], targets, radius_arcsec)
+
+    true_shapes, chance_shapes = _shapes(pairs[possible], offset_kms[possible], targets, radius_arcsec)
     odds, probability = np.zeros((2, len(offset_kms)))
-    odds[possible], probability[possible] = _fit(
-        pairs[possible], offset_kms[possible], targets, radius_arcsec
-    )
+    odds[possible] = (n_true @ true_shapes) / (n_chance @ chance_shapes)
+    probability[possible] = _among_rivals(odds[possible], pairs[possible])
 
     credible = np.flatnonzero(odds > 1)
     chosen = np.zeros(len(odds), bool)
@@ -93,34 +99,39 @@ def crossmatch(
     return Candidates(pairs, offset_kms, probability, chosen)
 
 
-def _fit(
+def _fit_prior(
     pairs: Pairs, offset_kms: np.ndarray, targets: Targets, radius_arcsec: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each pair's odds on its own, and its probability among its rivals."""
+    """How many pairs are of each true kind, and of each chance kind about sources that have no galaxy."""
     true_shapes, chance_shapes = _shapes(pairs, offset_kms, targets, radius_arcsec)
     scale = radius_arcsec / LEAST_SEARCH_RADIUS_ARCSEC
     prior_true = PRIOR_TRUE_PAIRS * np.append(PRIOR_VELOCITY_SHARES, 1)
-    prior_chance = PRIOR_TRUE_PAIRS * np.ravel(
-        np.array([PRIOR_FIELD_AND_GROUP, PRIOR_FIELD_AND_GROUP_WITHOUT_VELOCITY]) * [scale**2, scale]
-    )
-    galaxy, source = (np.unique(rows, return_inverse=True)[1] for rows in (pairs.first, pairs.second))
+    prior_chance = PRIOR_TRUE_PAIRS * PRIOR_FIELD_AND_GROUP * [scale**2, scale]
 
-    n_true, n_chance = prior_true, prior_chance
-    galaxy_is_free = np.ones(len(galaxy))
-    for _ in range(FIT_PASSES):
+    n_true, n_chance = prior_true, prior_chance.ravel()
+    for _ in range(MAX_FIT_PASSES):
         true_density, chance_density = n_true @ true_shapes, n_chance @ chance_shapes
         odds = true_density / chance_density
-        # Belief propagation: a pair competes with the others of its source, then with those of its galaxy.
-        claim = odds / _one_plus_rivals(odds * galaxy_is_free, source)
-        galaxy_is_free = 1 / _one_plus_rivals(claim, galaxy)
-        support = odds * galaxy_is_free
-        source_is_alone = 1 / (1 + np.bincount(source, support)[source])
-        probability = support * source_is_alone
+        source_is_alone = 1 / (1 + np.bincount(pairs.second, odds)[pairs.second])
+        previous, n_true = n_true, prior_true + n_true * (true_shapes @ (source_is_alone / chance_density))
+        # Every chance pair tells field from group, but the rival to a match is a source with no galaxy
+        # in the table, so only the pairs of such sources set the total.
+        everywhere, alone = (
+            prior_chance + (n_chance * (chance_shapes @ (share / chance_density))).reshape(2, 2)
+            for share in (1 - odds * source_is_alone, source_is_alone)
+        )
+        n_chance = (everywhere * (alone.sum(axis=1) / everywhere.sum(axis=1))[:, None]).ravel()
+        if np.allclose(n_true, previous, rtol=FIT_TOLERANCE):
+            break
+    return n_true, n_chance
 
-        n_true = prior_true + n_true * (true_shapes @ (galaxy_is_free * source_is_alone / chance_density))
-        # The alternative to a match is a source with no galaxy in the table, so only those count here.
-        n_chance = prior_chance + n_chance * (chance_shapes @ (source_is_alone / chance_density))
-    return odds, probability
+
+def _among_rivals(odds: np.ndarray, pairs: Pairs) -> np.ndarray:
+    """Probabilities by belief propagation: a pair competes with its source's others, and its galaxy's."""
+    support = odds
+    for _ in range(RIVAL_PASSES):
+        support = odds / _one_plus_rivals(odds / _one_plus_rivals(support, pairs.second), pairs.first)
+    return support / (1 + np.bincount(pairs.second, support)[pairs.second])
 
 
 def _shapes(

@@ -19,13 +19,14 @@ def fetch(name: str) -> Path:
     file = SOURCES[name]
     path = locate(name)
     if path is not None:
-        if is_intact(path, file):
+        fault = check(file, path)
+        if fault is None:
             return path
         # The cache is ours to repair. A folder that the user filled is not.
         if path != cache_folder() / name:
-            raise HifracError(f"{path} {_fault(path)}. {_remedy(file, path)}")
+            raise HifracError(fault)
         notes.info("%s %s.", path, _fault(path))
-    return _download(file, path or download_folder() / name)
+    return _download(file, path or _download_folder() / name)
 
 
 def locate(name: str) -> Path | None:
@@ -34,7 +35,14 @@ def locate(name: str) -> Path | None:
     return next((path for path in paths if path.is_file()), None)
 
 
-def is_intact(path: Path, file: PublicFile) -> bool:
+def check(file: PublicFile, path: Path | None) -> str | None:
+    """What is wrong with a copy and how to mend it, or None if it is sound."""
+    if path is None:
+        return f"{file.name} is not on disk. Run: hifrac data download {file.name}"
+    return None if _is_intact(path, file) else f"{path} {_fault(path)}. {_remedy(file, path)}"
+
+
+def _is_intact(path: Path, file: PublicFile) -> bool:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest() == file.sha256
 
@@ -43,7 +51,7 @@ def cache_folder() -> Path:
     return platformdirs.user_cache_path("hifrac")
 
 
-def download_folder() -> Path:
+def _download_folder() -> Path:
     """HIFRAC_DATA where it can be written, else the cache."""
     folder = _data_folder()
     return folder if folder is not None and os.access(folder, os.W_OK) else cache_folder()
@@ -79,7 +87,7 @@ def _download(file: PublicFile, path: Path) -> Path:
                 advance(stream.write(chunk))
                 if stream.tell() > file.size_bytes:
                     break
-        if not is_intact(Path(temporary), file):
+        if not _is_intact(Path(temporary), file):
             raise HifracError(f"What {url} sent {_fault(Path(temporary))}. {_remedy(file, path)}")
 
     notes.info("Downloading %s (%.1f MB; %s) to %s", file.name, file.size_bytes / 1e6, file.publication, path)

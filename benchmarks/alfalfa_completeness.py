@@ -1,0 +1,42 @@
+"""Measure how deep α.100 goes for galaxies with a known redshift, from where their counts roll off."""
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import ndtr
+
+from benchmarks.match_accuracy import optical_samples, true_galaxies
+from hifrac.sky.pairs import NO_MATCH
+from hifrac.surveys.alfalfa import log_completeness_line, read_sources
+from hifrac.surveys.alfalfa_coverage import MEDIAN_RMS_MJY
+
+FIT_RANGE_DEX = (-0.45, 0.35)
+
+
+def fit_roll_off(excess_dex: np.ndarray) -> tuple[float, float]:
+    """The 50% point and Gaussian width of the completeness, if the true counts are a power law in flux."""
+    excess_dex = excess_dex[(excess_dex > FIT_RANGE_DEX[0]) & (excess_dex < FIT_RANGE_DEX[1])]
+    grid = np.linspace(*FIT_RANGE_DEX, 200)
+
+    def counts(excess: np.ndarray, slope: float, offset: float, width: float) -> np.ndarray:
+        return np.exp(slope * excess) * (ndtr((excess - offset) / width) + 1e-3)
+
+    def cost(shape: np.ndarray) -> float:
+        return -np.log(counts(excess_dex, *shape) / counts(grid, *shape).mean()).sum()
+
+    _, offset, width = minimize(cost, [-1, -0.1, 0.1], method="Nelder-Mead").x
+    return offset, width
+
+
+def main() -> None:
+    sources = read_sources()
+    log_flux_at_median_noise = np.log10(sources.flux_jy_kms * MEDIAN_RMS_MJY / sources.rms_mjy)
+    excess_dex = log_flux_at_median_noise - log_completeness_line(np.log10(sources.w50_kms))
+    for name, galaxies in optical_samples().items():
+        offset, width = fit_roll_off(excess_dex[true_galaxies(sources, galaxies) != NO_MATCH])
+        print(
+            f"{name}: 50% complete at {offset:+.3f} dex from Haynes et al.'s line; roll-off {width:.3f} dex"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,101 @@
+"""A user's own HI catalogue, read for matching."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from hifrac.errors import HifracError
+from hifrac.galaxies.hi import flux_from_log_mhi
+from hifrac.galaxies.properties import derive
+from hifrac.progress import notes
+from hifrac.sky.crossmatch import Targets
+from hifrac.surveys.counterparts import HiCatalog
+from hifrac.tables.reading import load_columns, numeric
+from hifrac.tables.source import Catalog
+
+# The inputs that only an HI catalogue has, with their units.
+LINE_COLUMNS = {"flux_jy_kms": "Jy km/s", "flux_err_jy_kms": "Jy km/s", "w50_kms": "km/s"}
+MAX_ERROR_ARCSEC, MAX_BEAM_ARCSEC = 900.0, 7200.0
+# A centroid is usually good to a tenth of the beam, and one in ten is twice as far out as its error says.
+BEAM_PER_ERROR = 10.0
+WIDE_SHARE = 0.1
+
+
+def read_hi_catalog(
+    catalog: Catalog,
+    position_error: float | str,
+    columns: Mapping[str, str],
+    *,
+    beam_arcsec: float | None = None,
+    galaxy_error_arcsec: float = 0.0,
+    output: object = None,
+) -> HiCatalog:
+    """`position_error` is per axis: arcseconds, or the name of a column."""
+    if beam_arcsec is not None and not 0 < beam_arcsec <= MAX_BEAM_ARCSEC:
+        raise HifracError(
+            f"--beam takes a width in arcseconds, up to {MAX_BEAM_ARCSEC:.0f}; got {beam_arcsec}."
+        )
+    ordinary = {ours: theirs for ours, theirs in columns.items() if ours not in LINE_COLUMNS}
+    try:
+        table, inputs, _ = load_columns(catalog, ordinary, output=output, need=("position",))
+    except HifracError as error:
+        raise HifracError("In the HI catalogue: " + str(error).replace("--column", "--hi-column")) from error
+    sources = derive(inputs)
+
+    flux, flux_err, w50_kms = (
+        _in_unit(table, columns.get(name, name), unit)
+        if name in columns or name in table.column_names
+        else np.full(len(table), np.nan)
+        for name, unit in LINE_COLUMNS.items()
+    )
+    has_flux = np.isfinite(flux)
+    log_flux_err = np.where(has_flux, flux_err / flux / np.log(10), sources.log_mhi_err)
+    flux = np.where(has_flux, flux, flux_from_log_mhi(sources.log_mhi, sources.distance_mpc))
+    if len(table) and np.isnan(flux).all():
+        notes.info(
+            "The HI catalogue gave no flux, nor a mass with a distance, so log_mhi will be empty. "
+            "Add --hi-column flux_jy_kms=NAME or --hi-column log_mhi=NAME."
+        )
+
+    error_arcsec, typical_arcsec = _position_errors(table, position_error)
+    # A row that holds only an upper limit is no source.
+    ra = np.where(np.isnan(flux) & np.isfinite(sources.log_mhi_limit), np.nan, sources.ra)
+    sigma_arcsec = np.hypot(error_arcsec[:, None] * [1, 2], galaxy_error_arcsec)
+    weight = np.tile([1 - WIDE_SHARE, WIDE_SHARE], (len(table), 1))
+    targets = Targets(ra, sources.dec, sources.cz_kms, sigma_arcsec, weight)
+    beam_arcsec = beam_arcsec or BEAM_PER_ERROR * typical_arcsec
+    return HiCatalog(targets, w50_kms, flux, log_flux_err, sources.distance_mpc, beam_arcsec)
+
+
+def _position_errors(table: pa.Table, position_error: float | str) -> tuple[np.ndarray, float]:
+    """Each source's error and their median, which stands in for any that is missing."""
+    if isinstance(position_error, str):
+        errors = _in_unit(table, position_error, "arcsec")
+        known = errors[np.isfinite(errors)]
+    else:
+        errors, known = np.full(len(table), float(position_error)), np.array([position_error])
+    if not (known.size and known.min() > 0 and known.max() <= MAX_ERROR_ARCSEC):
+        raise HifracError(
+            f"--position-error must give errors above 0 and up to {MAX_ERROR_ARCSEC:.0f} arcseconds; "
+            f"{position_error} does not."
+        )
+    typical = float(np.median(known))
+    return np.nan_to_num(errors, nan=typical), typical
+
+
+def _in_unit(table: pa.Table, name: str, unit: str) -> np.ndarray:
+    """A column of positive values, converted from its declared unit; NaN for any other value."""
+    from astropy.units import Unit
+
+    if name not in table.column_names:
+        raise HifracError(
+            f"The HI catalogue has no column {name!r}. It has: {', '.join(table.column_names)}."
+        )
+    declared = (table.schema.field(name).metadata or {}).get(b"unit", b"").decode() or unit
+    try:
+        factor = Unit(declared).to(unit)
+    except ValueError as error:
+        raise HifracError(f"The HI catalogue's {name} is in {declared}, and should be in {unit}.") from error
+    values = numeric(table[name]) * factor
+    return np.where(np.isfinite(values) & (values > 0), values, np.nan)
