@@ -1,0 +1,61 @@
+"""Describe our columns, and add them to a user's table without losing any of theirs."""
+
+import re
+from collections.abc import Sequence
+from typing import TypeVar
+
+import pyarrow as pa
+
+from hifrac.tables.arrays import contiguous
+
+Rows = TypeVar("Rows", pa.Table, pa.RecordBatch)
+
+# A CSV file cannot say who wrote a column, so each command's columns are known by one that only it writes.
+_OURS_BESIDE = {
+    "hifrac_model": re.compile(r"log_(mhi|gs)_(p\d+|mean|std|std_aleatoric|std_epistemic)"),
+    "alfalfa_status": re.compile(r"alfalfa_.*|match_.*|log_mhi(_err|_limit)?"),
+    "plan_rank": re.compile(r"plan_.*|p_detect|time_hours"),
+}
+
+
+def described(name: str, type: pa.DataType, description: str | None, unit: str | None = None) -> pa.Field:
+    """A field that carries its description and unit into every format that can hold them."""
+    metadata = {key: text for key, text in {"description": description, "unit": unit}.items() if text}
+    return pa.field(name, type, metadata=metadata or None)
+
+
+def field_text(field: pa.Field, key: str) -> str:
+    """A field's "unit", "description" or other metadata; empty if it has none."""
+    return (field.metadata or {}).get(key.encode(), b"").decode()
+
+
+def kept_names(existing: Sequence[str], new: Sequence[str]) -> list[str | None]:
+    """What each existing column is called once `new` is added: None for our own earlier results."""
+    patterns = [pattern for marker, pattern in _OURS_BESIDE.items() if marker in existing]
+    whole_earlier_set = len(new) > 1 and set(new) <= set(existing)
+    taken = {*existing, *new}
+    names: list[str | None] = []
+    for name in existing:
+        if name not in new:
+            names.append(name)
+        elif whole_earlier_set or name.startswith("hifrac_") or any(p.fullmatch(name) for p in patterns):
+            names.append(None)
+        else:
+            while name in taken:
+                name += "_input"
+            taken.add(name)
+            names.append(name)
+    return names
+
+
+def append_columns(table: Rows, new: pa.RecordBatch | pa.Table) -> Rows:
+    """`table` followed by `new`. Our earlier columns are replaced; a user's is kept as NAME_input."""
+    names = kept_names(table.schema.names, new.schema.names)
+    kept = [index for index, name in enumerate(names) if name is not None]
+    fields = [table.schema.field(index).with_name(names[index]) for index in kept]
+    if isinstance(table, pa.RecordBatch) and isinstance(new, pa.Table):
+        added = [contiguous(column).cast(column.type) for column in new.columns]
+    else:
+        added = new.columns
+    schema = pa.schema([*fields, *new.schema], metadata=table.schema.metadata)
+    return type(table).from_arrays([*map(table.column, kept), *added], schema=schema)

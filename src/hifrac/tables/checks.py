@@ -1,0 +1,130 @@
+"""Stop a run whose columns cannot be what they claim, or cannot do the job."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from hifrac.errors import HifracError
+from hifrac.tables.conventions.inputs import LOG_MASSES, MAGNITUDES, Inputs
+from hifrac.tables.header import Header
+from hifrac.tables.terms import Cells, Term, Unclear
+
+_NAMES_SHOWN = 40
+_WHOLE_COLUMN_SHARE = 0.9
+# A value or two out of range are bad rows, which get flags. These mistakes are plain from a single one.
+_PLAIN_FROM_ONE_ROW = (*MAGNITUDES, *LOG_MASSES, "redshift", "cz_kms", "absmag_r", "absmag_i")
+_FEWEST_ROWS = 3
+
+
+def _mistakes(key: str, name: str) -> list[tuple[float, float, str]]:
+    """Ranges that a whole column cannot lie in, each with its likely cause."""
+    declare = "Declare its unit, as in the column name"
+    if key in MAGNITUDES:
+        absolute = f"absmag_{key[-1]}" if key[-1] in "ri" else "absmag_r"
+        return [
+            (-40, -5, f"they look like absolute magnitudes. Use --column {absolute}={name}"),
+            (40, np.inf, f"they look like fluxes. {declare} '{name} [nanomaggy]', or convert them"),
+        ]
+    if key in LOG_MASSES:
+        return [
+            (100, np.inf, f"they look like linear masses. {declare} '{name} [solMass]', or take log10"),
+            (-5, 2.5, "they look like a ratio or a mass in other units, not log10 of solar masses"),
+        ]
+    if key.startswith("absmag") and not key.endswith("_err"):
+        return [(3, 40, f"they look like apparent magnitudes. Use --column mag_{key[-1]}={name}")]
+    return {
+        "redshift": [(12, np.inf, f"they look like velocities in km/s. Use --column cz_kms={name}")],
+        "cz_kms": [
+            (0, 1, f"they look like redshifts. Use --column redshift={name}"),
+            (3e5, np.inf, f"they look like m/s. {declare} '{name} [m/s]'"),
+        ],
+        "distance_mpc": [(2e4, np.inf, f"they look like kpc or pc. {declare} '{name} [kpc]'")],
+        "axis_ratio": [(1, np.inf, "they look like a/b or an inclination, and it must be b/a")],
+        "dec": [(90, np.inf, "declination cannot exceed 90°. Are ra and dec swapped?")],
+        "ra": [(360, np.inf, "right ascension cannot exceed 360°. Write hhmmss as hh:mm:ss")],
+        "log_sfr": [(4, np.inf, "they look like linear rates, and it must be log10 of solar masses a year")],
+        "r50_arcsec": [(0, 0.05, f"they look like degrees. {declare} '{name} [deg]'")],
+        **dict.fromkeys(
+            ("u_r", "g_r", "g_i", "nuv_r"), ((10, 40, "they look like magnitudes, not colours"),)
+        ),
+    }.get(key, [])  # type: ignore[return-value]
+
+
+def _mostly_within(batches: Iterable[np.ndarray], low: float, high: float, fewest: int) -> bool:
+    inside = usable = 0
+    for values in batches:
+        inside += int(((values > low) & (values < high)).sum())
+        usable += int((np.isfinite(values) & (values != 0)).sum())
+    return inside >= max(fewest, _WHOLE_COLUMN_SHARE * usable)
+
+
+def problem_with(header: Header, key: str, term: Term) -> str | None:
+    """Why this input cannot be used, if it cannot."""
+    for leaf in term.leaves():
+        if isinstance(leaf, Unclear):
+            choice = f"--column {key}={leaf.candidates[0]}" if leaf.candidates else f"--column {key}=NAME"
+            return (
+                f"Cannot read {key}: {leaf.problem}. Choose with {choice}, or ignore it with --column {key}="
+            )
+    name = next((leaf.name for leaf in term.leaves() if isinstance(leaf, Cells)), None)
+    if name is None:
+        return None
+    fewest = 1 if key in _PLAIN_FROM_ONE_ROW else _FEWEST_ROWS
+    for low, high, cause in _mistakes(key, name):
+        # The first rows raise the suspicion, and only the whole column confirms it.
+        if _mostly_within([header.sampled(term)], low, high, fewest) and _mostly_within(
+            header.everywhere(term), low, high, fewest
+        ):
+            return (
+                f"The column {name} cannot be {key}: its values are around {header.typical(term):.4g}, and "
+                f"{cause}. To ignore it, use --column {key}="
+            )
+    return None
+
+
+def listed(names: Sequence[str]) -> str:
+    rest = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(name[:60] for name in names[:_NAMES_SHOWN]) + rest
+
+
+def unknown_name(name: str, known: Sequence[str]) -> str:
+    """The end of a message about a name that is not among `known`."""
+    close = difflib.get_close_matches(name, known, 1)
+    return (f"Did you mean {close[0]}? " if close else "") + f"The choices are: {listed(known)}."
+
+
+def _lacking(need: str, found: set[str]) -> list[str]:
+    has_distance = bool(found & {"redshift", "distance_mpc"})
+    distance = "a redshift or distance (--column redshift=NAME, cz_kms=NAME or distance_mpc=NAME)"
+    if need == "prediction":
+        has_magnitude = bool(found & set(MAGNITUDES))
+        if found & {"absmag_r", "absmag_i", "log_mstar"} or (has_distance and has_magnitude):
+            return []
+        magnitude = "an apparent magnitude (--column mag_r=NAME, or another band)"
+        wanted = " and ".join([distance] * (not has_distance) + [magnitude] * (not has_magnitude))
+        return [
+            f"{wanted}; or else an absolute magnitude (--column absmag_r=NAME) "
+            "or a stellar mass (--column log_mstar=NAME)"
+        ]
+    met, wanted = {
+        "position": ({"ra", "dec"} <= found, "a position (--column ra=NAME --column dec=NAME)"),
+        "distance": (has_distance, distance),
+        "hi": (
+            bool(found & {"log_mhi", "log_mhi_limit"}),
+            "HI masses or upper limits (--column log_mhi=NAME, --column log_mhi_limit=NAME); "
+            "`hifrac match` adds ALFALFA's",
+        ),
+    }[need]
+    return [] if met else [wanted]
+
+
+def check_needs(label: str, header: Header, inputs: Inputs, need: Sequence[str]) -> None:
+    if lacking := [text for one in need for text in _lacking(one, set(inputs))]:
+        found = ", ".join(f"{key} from {term}" for key, term in inputs.items() if not key.endswith("_err"))
+        raise HifracError(
+            f"Cannot use {label}: it lacks a column that this needs.\n"
+            f"  Found: {found or 'none of our inputs'}.\n"
+            + "".join(f"  Missing: {text}.\n" for text in lacking)
+            + f"  Its columns: {listed(header.names)}."
+        )

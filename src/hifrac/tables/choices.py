@@ -1,0 +1,101 @@
+"""The user's say in how a table is read: `--column`, `--h0` and `--mass-scale`."""
+
+import math
+import re
+from collections.abc import Mapping
+
+from hifrac.errors import HifracError
+from hifrac.tables.checks import unknown_name
+from hifrac.tables.conventions.inputs import NAMES, UNITS, Inputs, declared_key, read_as
+from hifrac.tables.conventions.offsets import MASS_SCALES_DEX
+from hifrac.tables.header import Header, simplified
+from hifrac.tables.terms import ABSENT, Cells, Constant, Term
+
+_H0_RANGE = (40, 120)
+_LARGEST_MASS_OFFSET_DEX = 1.0
+
+
+def our_name(given: str) -> str:
+    for key in NAMES:
+        if simplified(given) in (simplified(key), simplified(re.sub("_(kms|mpc|arcsec)", "", key))):
+            return key
+    raise HifracError(f"--column {given}=…: we have no input called {given}. {unknown_name(given, [*UNITS])}")
+
+
+def their_column(header: Header, given: str, wanted_by: str) -> tuple[str, int | None]:
+    """The column that the user means, and the element if they wrote NAME[4]."""
+    if given in header.names:
+        return given, None
+    if (indexed := re.fullmatch(r"(.+)\[(\d+)\]", given)) and len(header.called(indexed[1])) == 1:
+        return header.called(indexed[1])[0], int(indexed[2])
+    if len(header.called(given)) == 1:
+        return header.called(given)[0], None
+    raise HifracError(f"{wanted_by}: the table has no column {given}. {unknown_name(given, header.names)}")
+
+
+def chosen_inputs(header: Header, columns: Mapping[str, str]) -> Inputs:
+    """Each `--column OURS=THEIRS`. An empty THEIRS gives `ABSENT`, which switches that input off."""
+    chosen: Inputs = {}
+    for ours, theirs in columns.items():
+        key = our_name(ours)
+        if not theirs:
+            chosen[key] = ABSENT
+            continue
+        name, index = their_column(header, theirs, f"--column {ours}={theirs}")
+        key = declared_key(header, key, name)
+        chosen[key] = read_as(header, key, name, index)
+        if re.fullmatch("mag_[a-z]+", key) and "dered" in name.lower():
+            chosen.setdefault(key.replace("mag", "ext"), Constant(0))
+    return chosen
+
+
+def _rivals(key: str) -> list[str]:
+    """Inputs that would win over `key`, or that describe the column which it replaces."""
+    rivals = [f"{key}_err"]
+    if key in ("redshift", "cz_kms"):
+        rivals += ["redshift", "cz_kms"]
+    elif key.startswith("mag_") and not key.endswith("_err"):
+        rivals += ["total_mag_r", "total_mag_i"] * (key in ("mag_r", "mag_i"))
+    elif key in ("log_mhi", "log_mhi_limit"):
+        rivals += ["log_mhi_distance_mpc"]
+    elif re.fullmatch(r"r[59]0_(arcsec|kpc)", key):
+        rivals += [f"{key[:3]}_arcsec", f"{key[:3]}_kpc"]
+    return rivals
+
+
+def overridden(found: Inputs, chosen: Inputs) -> Inputs:
+    """`found` without what the user's choices replace, and without other readings of the same columns."""
+    taken = {leaf for term in chosen.values() for leaf in term.leaves() if isinstance(leaf, Cells)}
+    rivals = {rival for key, term in chosen.items() for rival in (_rivals(key) if term else [f"{key}_err"])}
+    rivals |= {"cz_kms"} if "redshift" in chosen else set()
+    rivals |= {f"total_{key}" for key in chosen}
+    rivals |= {f"{rival}_err" for rival in rivals}
+
+    def is_taken(term: Term) -> bool:
+        read = {leaf for leaf in term.leaves() if isinstance(leaf, Cells)}
+        return bool(read) and read <= taken
+
+    return {key: term for key, term in found.items() if key not in {*chosen, *rivals} and not is_taken(term)}
+
+
+def checked_h0(h0: float) -> float:
+    if not _H0_RANGE[0] <= h0 <= _H0_RANGE[1]:
+        raise HifracError(
+            f"--h0 is in km/s/Mpc, from {_H0_RANGE[0]} to {_H0_RANGE[1]} (100 for h = 1); got {h0:g}."
+        )
+    return h0
+
+
+def mass_offset_dex(scale: str | float) -> float:
+    """What to add to log M* on this scale to reach MPA-JHU's."""
+    named = {simplified(name): offset for name, offset in MASS_SCALES_DEX.items()}
+    try:
+        offset = named[simplified(str(scale))] if simplified(str(scale)) in named else float(scale)
+    except ValueError:
+        offset = math.nan
+    if not abs(offset) <= _LARGEST_MASS_OFFSET_DEX:
+        raise HifracError(
+            f"--mass-scale takes one of {', '.join(MASS_SCALES_DEX)}, or the dex to add to reach the MPA-JHU "
+            f"scale (at most {_LARGEST_MASS_OFFSET_DEX:g}); got {scale}."
+        )
+    return offset

@@ -1,0 +1,26 @@
+"""DESI Legacy Imaging Surveys sweeps and Tractor catalogues. They have no redshifts: join one first."""
+
+import numpy as np
+
+from hifrac.tables.conventions.inputs import Inputs, present
+from hifrac.tables.header import Header
+from hifrac.tables.terms import formula, log10, magnitude, magnitude_error
+
+
+def _axis_ratio(e1: np.ndarray, e2: np.ndarray) -> np.ndarray:
+    ellipticity = np.hypot(e1, e2)
+    # Point sources and round profiles have no fitted shape, and exactly zero here.
+    return np.where(ellipticity > 0, (1 - ellipticity) / (1 + ellipticity), np.nan)
+
+
+def legacy_surveys(header: Header) -> Inputs:
+    if not header.has("FLUX_R") or not any(map(header.has, ("MW_TRANSMISSION_R", "FLUX_IVAR_R", "BRICKID"))):
+        return {}
+    e1, e2 = header.find("SHAPE_E1", "SHAPEEXP_E1"), header.find("SHAPE_E2", "SHAPEEXP_E2")
+    inputs = {"axis_ratio": formula(_axis_ratio, "b/a({}, {})", e1, e2)}
+    for band in "griz":
+        flux = header.find(f"FLUX_{band}")
+        inputs[f"mag_{band}"] = magnitude(flux)
+        inputs[f"mag_{band}_err"] = magnitude_error(flux, header.find(f"FLUX_IVAR_{band}"))
+        inputs[f"ext_{band}"] = log10(header.find(f"MW_TRANSMISSION_{band}")) * -2.5
+    return present(inputs)

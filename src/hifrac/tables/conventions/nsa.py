@@ -1,0 +1,90 @@
+"""The NASA-Sloan Atlas, versions 0.1.2 and 1.0.1, and the `nsa_*` copies in MaNGA and other catalogues.
+
+Fluxes are nanomaggies in vectors of seven bands; masses and absolute magnitudes assume h = 1.
+"""
+
+from hifrac.tables.conventions import offsets
+from hifrac.tables.conventions.inputs import BANDS, LIGHT_KMS, Inputs, at_our_h0, present
+from hifrac.tables.header import OUR_H0, Header
+from hifrac.tables.terms import ABSENT, Term, log10, magnitude, magnitude_error, where, within
+
+_VECTOR_BANDS = ("fuv", *BANDS)
+_ATLAS_H0 = 100.0
+_MARKS = (
+    "NSAID",
+    "IAUNAME",
+    "ZDIST",
+    "NMGY",
+    "SERSIC_BA",
+    "SERSIC_TH50",
+    "SERSICFLUX",
+    "PETROTH50",
+    "ABSMAG",
+)
+_FLUXES = ("ELPETRO_FLUX", "SERSIC_FLUX", "PETRO_FLUX")
+# Below this, the Atlas's flow model gives a better distance than the redshift does.
+_FLOW_MODEL_BELOW_Z = 0.01
+
+
+def _spellings(*names: str) -> list[str]:
+    return [prefix + name for name in names for prefix in ("nsa_", "")]
+
+
+def _band(header: Header, band: str, *names: str) -> Term:
+    """One band of a vector column, or of the columns that it was split into."""
+    index = _VECTOR_BANDS.index(band)
+    for name in _spellings(*names):
+        vector = header.choose((name,), lambda n: header.cells(n, index) if header.holds_vectors(n) else None)
+        numbered_from = 0 if header.has(f"{name}_0") else 1
+        letters = [f"{name}_{band}", *[f"{name}_n"] * (band == "nuv")]
+        if term := vector or header.find(*letters, f"{name}_{index + numbered_from}"):
+            return term
+    return ABSENT
+
+
+def _photometry(header: Header) -> Inputs:
+    inputs = {}
+    kind = next((kind for kind in _FLUXES if _band(header, "r", kind)), None)
+    for band in BANDS if kind else ():
+        flux = within(_band(header, band, str(kind)), above=0)
+        inputs[f"mag_{band}"] = magnitude(flux) + offsets.NSA_MAG[band]
+        inputs[f"mag_{band}_err"] = magnitude_error(flux, within(_band(header, band, f"{kind}_IVAR")))
+        inputs[f"ext_{band}"] = within(_band(header, band, "EXTINCTION"))
+    if kind:
+        return inputs
+    absolute = {
+        band: within(_band(header, band, "ELPETRO_ABSMAG", "SERSIC_ABSMAG", "ABSMAG"), -90, 0)
+        + offsets.NSA_MAG[band]
+        for band in BANDS
+    }
+    inputs = {f"absmag_{b}": at_our_h0(f"absmag_{b}", absolute[b], _ATLAS_H0) for b in "ri"}
+    for blue, red in (("nuv", "r"), "ur", "gr", "gi"):
+        inputs[f"{blue}_{red}"] = absolute[blue] - absolute[red]
+    return inputs
+
+
+def nsa(header: Header) -> Inputs:
+    copied = any(
+        name.lower().startswith(("nsa_elpetro", "nsa_sersic", "nsa_z", "nsa_mass")) for name in header.names
+    )
+    elliptical = any(name.lower().startswith("elpetro_") for name in header.names)
+    if not (copied or elliptical or sum(map(header.has, _MARKS)) >= 2):
+        return {}
+
+    def positive(*names: str) -> Term:
+        return within(header.find(*_spellings(*names)), above=0)
+
+    mass = log10(positive("ELPETRO_MASS", "SERSIC_MASS", "MASS")) + offsets.MASS_SCALES_DEX["nsa"]
+    axis_ratio = positive("ELPETRO_BA", "SERSIC_BA", "BA90")
+    flow_z = positive("ZDIST")
+    return present(
+        {
+            "redshift": within(header.find("nsa_z", "nsa_redshift") or header.find_between(-1, 1, "Z")),
+            "distance_mpc": where(flow_z * (LIGHT_KMS / OUR_H0), flow_z, below=_FLOW_MODEL_BELOW_Z),
+            **_photometry(header),
+            "r50_arcsec": positive("PETRO_TH50", "ELPETRO_TH50_R"),
+            "r90_arcsec": positive("PETRO_TH90", "ELPETRO_TH90_R"),
+            "axis_ratio": axis_ratio,
+            "log_mstar": at_our_h0("log_mstar", mass, _ATLAS_H0),
+        }
+    )

@@ -1,0 +1,1 @@
+"""One module a file format: each reads to, or writes from, Arrow batches."""

@@ -1,0 +1,148 @@
+"""astropy tables to Arrow and back, with their units, descriptions, masks and vector columns."""
+
+import json
+import math
+from contextlib import suppress
+from typing import Any
+
+import astropy.table
+import astropy.units as u
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hifrac.tables.append import described, field_text
+from hifrac.tables.arrays import (
+    Column,
+    any_to_arrow,
+    contiguous,
+    from_numpy,
+    is_number,
+    is_vector,
+    string_bytes,
+    strings,
+    to_numpy,
+)
+from hifrac.tables.formats.text_writer import as_text
+
+TABLE_META = b"hifrac_table_meta"
+
+
+def _flat_to_arrow(values: np.ndarray, missing: np.ndarray | None) -> pa.Array:
+    if values.dtype.kind in "biuf" and values.dtype.itemsize <= 8:
+        return from_numpy(values, missing)
+    if values.dtype.kind == "S":
+        return any_to_arrow(values, missing).cast(pa.string())
+    if values.dtype.kind == "O" and len(values) and isinstance(values[0], np.ndarray):
+        return any_to_arrow([cell.tolist() for cell in values], missing)
+    return any_to_arrow(values.astype(values.dtype.newbyteorder("="), copy=False), missing)
+
+
+def _column_to_arrow(column: Any) -> pa.Array:
+    if not isinstance(column, np.ndarray):
+        return strings([str(cell) for cell in column])
+    values = np.asarray(getattr(column, "unmasked", column))
+    missing = np.broadcast_to(column.mask, values.shape).ravel() if hasattr(column, "mask") else None
+    array = _flat_to_arrow(values.reshape(-1), missing)
+    for size in reversed(values.shape[1:]):
+        array = pa.FixedSizeListArray.from_arrays(array, size) if size else pa.nulls(len(values))
+    return array
+
+
+def to_arrow(table: astropy.table.Table) -> pa.Table:
+    """Numeric columns share their memory with `table`. A SkyCoord column becomes NAME.ra and NAME.dec."""
+    fields, arrays = [], []
+    for name, column in table.columns.items():
+        parts = {name: column}
+        if hasattr(column, "icrs"):
+            parts = {f"{name}.ra": column.icrs.ra.to(u.deg), f"{name}.dec": column.icrs.dec.to(u.deg)}
+        for part_name, part in parts.items():
+            arrays.append(_column_to_arrow(part))
+            unit = getattr(part, "unit", None)
+            fields.append(described(part_name, arrays[-1].type, column.info.description, str(unit or "")))
+    simple = {str(key): value for key, value in table.meta.items() if isinstance(value, str | int | float)}
+    metadata = {TABLE_META: json.dumps(simple)} if simple else None
+    return pa.Table.from_arrays(arrays, schema=pa.schema(fields, metadata=metadata))
+
+
+def table_meta(schema: pa.Schema) -> dict[str, Any]:
+    """The input's own header keywords."""
+    return json.loads((schema.metadata or {}).get(TABLE_META, b"{}"))
+
+
+def parse_unit(text: str) -> u.UnitBase | None:
+    for style in ("generic", "cds"):
+        with suppress(ValueError, TypeError):
+            return u.Unit(text, format=style) if text else None
+    return u.Unit(text, parse_strict="silent")
+
+
+def flattened(array: pa.Array) -> tuple[pa.Array, tuple[int, ...]]:
+    """The elements of a column of fixed-size vectors, and the shape of one cell."""
+    shape: tuple[int, ...] = ()
+    while pa.types.is_fixed_size_list(array.type):
+        size = array.type.list_size
+        elements = array.values[array.offset * size : (array.offset + len(array)) * size]
+        if array.null_count:
+            gaps = from_numpy(np.repeat(to_numpy(array.is_null()), size))
+            elements = pc.if_else(gaps, pa.nulls(1, elements.type)[0], elements)
+        array, shape = elements, (*shape, size)
+    return array, shape
+
+
+def padded_bytes(cells: pa.Array, width: int | None = None) -> np.ndarray:
+    """Strings as UTF-8 of one width."""
+    data, offsets = string_bytes(pc.fill_null(cells, strings([""])[0]))
+    lengths = np.diff(offsets)
+    width = width or int(lengths.max(initial=1))
+    padded = np.zeros((len(cells), width), np.uint8)
+    padded[np.arange(width) < lengths[:, None]] = data
+    return padded.view(f"S{width}")[:, 0]
+
+
+def _text_to_numpy(array: pa.Array) -> np.ndarray:
+    if pa.types.is_dictionary(array.type):
+        words = _text_to_numpy(pa.concat_arrays([as_text(array.dictionary), strings([""])]))
+        return words[to_numpy(array.indices)]
+    encoded = padded_bytes(as_text(array))
+    codes = encoded[:, None].view(np.uint8)
+    if codes.max(initial=0) < 128:
+        return codes.astype(np.uint32).view(f"U{encoded.itemsize}")[:, 0]
+    return np.char.decode(encoded, "utf-8")
+
+
+def regular(array: pa.Array) -> pa.Array:
+    """Lists that all have one length, as fixed-size vectors."""
+    if is_vector(array.type) and not pa.types.is_fixed_size_list(array.type):
+        sizes = np.unique(to_numpy(pc.list_value_length(array).drop_null()))
+        if len(sizes) == 1 and sizes[0] > 0:
+            return array.cast(pa.list_(array.type.value_type, int(sizes[0])))
+    return array
+
+
+def to_astropy_column(field: pa.Field, column: Column) -> astropy.table.Column:
+    array = column.chunk(0) if isinstance(column, pa.ChunkedArray) and column.num_chunks == 1 else column
+    array, shape = flattened(regular(contiguous(array) if isinstance(array, pa.ChunkedArray) else array))
+    if pa.types.is_dictionary(array.type) and is_number(array.type.value_type):
+        array = contiguous(array)
+    if is_number(array.type) or pa.types.is_boolean(array.type):
+        values = np.require(to_numpy(array, math.nan if pa.types.is_floating(array.type) else 0), None, "W")
+    else:
+        values = _text_to_numpy(array)
+    values = values.reshape(len(column), *shape)
+    details = {
+        "name": field.name,
+        "unit": parse_unit(field_text(field, "unit")),
+        "description": field_text(field, "description") or None,
+        "copy": False,
+    }
+    if array.null_count:
+        return astropy.table.MaskedColumn(
+            values, mask=to_numpy(array.is_null()).reshape(values.shape), **details
+        )
+    return astropy.table.Column(values, **details)
+
+
+def to_astropy(table: pa.Table) -> astropy.table.Table:
+    columns = list(map(to_astropy_column, table.schema, table.columns))
+    return astropy.table.Table(columns, meta=table_meta(table.schema), copy=False)

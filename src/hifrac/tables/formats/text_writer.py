@@ -1,0 +1,84 @@
+"""Write CSV, TSV and whitespace tables, quoting only the cells that need it."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hifrac.tables.arrays import contiguous, from_numpy, is_number, string, string_bytes, strings, to_numpy
+from hifrac.tables.formats.text_layout import WHITESPACE
+from hifrac.tables.numbers import matches, try_cast
+
+_MAY_START_FORMULA = np.isin(np.arange(256), list(b"=+-@\t\r\n "))
+_FORMULA = r"^\s*[=+\-@]"
+_SIGNED_VALUE = r"""(?i)^\s*[+-]([-\s]*|inf|nan|\s?[\d.,][\d.,:\s°'"′″hdms]*(e[+-]?\d+)?%?)\s*$"""
+
+
+def as_text(array: pa.Array) -> pa.Array:
+    """Any column as strings; vectors and records become JSON."""
+    try:
+        return array.cast(pa.string())
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+        return strings(
+            [None if cell is None else json.dumps(cell, default=str) for cell in array.to_pylist()]
+        )
+
+
+def _defused(cells: pa.Array) -> pa.Array:
+    """An apostrophe before whatever a spreadsheet would run as a formula."""
+    data, offsets = string_bytes(cells)
+    if len(data) == 0:
+        return cells
+    suspect = _MAY_START_FORMULA.take(data.take(offsets[:-1], mode="clip"))
+    suspects = cells.filter(from_numpy(suspect)) if suspect.any() else None
+    if suspects is None or try_cast(suspects, pa.float64()) is not None:
+        return cells
+    suspect[suspect] = matches(suspects, _FORMULA) & ~matches(suspects, _SIGNED_VALUE)
+    return pc.if_else(from_numpy(suspect), pc.binary_replace_slice(cells, 0, 0, "'"), cells)
+
+
+def _quoted(cells: pa.Array, separator: str) -> pa.Array:
+    special = f'"\r\n{separator}' + "\t#" * (separator == WHITESPACE)
+    data = string_bytes(cells)[0].tobytes()
+    if not any(character in data for character in special.encode()):
+        return cells
+    quote = string('"')
+    wrapped = pc.binary_join_element_wise(quote, pc.replace_substring(cells, '"', '""'), quote, string(""))
+    return pc.if_else(pc.match_substring_regex(cells, f"[{special}]"), wrapped, cells)
+
+
+def _cells(array: pa.Array, separator: str) -> pa.Array:
+    if pa.types.is_dictionary(array.type):
+        return _cells(array.dictionary, separator).take(array.indices)
+    cells = as_text(array)
+    if is_number(array.type):
+        return cells
+    cells = _quoted(_defused(cells), separator)
+    if separator == WHITESPACE:
+        return pc.if_else(from_numpy(to_numpy(pc.binary_length(cells)) == 0), string(None), cells)
+    return cells
+
+
+def _lines(columns: list[pa.Array], separator: str) -> memoryview:
+    cells = [_cells(column, separator) for column in columns]
+    blank = '""' if separator == WHITESPACE or len(cells) == 1 else ""
+    joining = pc.JoinOptions(null_handling="replace", null_replacement=blank)
+    cells[-1] = pc.binary_join_element_wise(cells[-1], string("\n"), string(""), options=joining)
+    lines = pc.binary_join_element_wise(*cells, string(separator), options=joining)
+    return string_bytes(contiguous(lines))[0].data
+
+
+def write_text(
+    file: IO[bytes],
+    schema: pa.Schema,
+    batches: Iterable[pa.RecordBatch],
+    provenance: Mapping[str, str],
+    separator: str,
+) -> None:
+    """Plain text has no place for provenance that every reader would skip."""
+    file.write(_lines([strings([name]) for name in schema.names], separator))
+    for batch in batches:
+        file.write(_lines(batch.columns, separator))

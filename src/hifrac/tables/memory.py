@@ -1,0 +1,92 @@
+"""Hand results back in the kind of table that the caller brought."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from hifrac.tables.append import append_columns, kept_names
+from hifrac.tables.arrays import from_numpy
+from hifrac.tables.source import Catalog, is_instance, is_path, open_catalog
+
+if TYPE_CHECKING:
+    import astropy.table
+    import pandas
+
+
+def read(path: str | os.PathLike) -> "astropy.table.Table":
+    """Read a catalogue in any supported format, with its units, descriptions and masks."""
+    with open_catalog(path) as source:
+        return like(path, source.read_all())
+
+
+def like(catalog: Catalog, table: pa.Table) -> Any:
+    """An Arrow table as the kind that `catalog` is: astropy for a path."""
+    if isinstance(catalog, pa.Table | pa.RecordBatch):
+        return table
+    if is_instance(catalog, "pandas", "DataFrame"):
+        return _to_frame(table)
+    from hifrac.tables.formats.astropy_tables import to_astropy
+
+    result = to_astropy(table)
+    return result if is_path(catalog) else type(catalog)(result, copy=False)
+
+
+def with_columns(catalog: Catalog, new: pa.Table, rows: np.ndarray | None = None) -> Any:
+    """`catalog`, or only its `rows`, followed by `new`. The original is not changed.
+
+    Our own earlier columns are replaced, and a user's clashing column is kept as NAME_input.
+    """
+    rows = None if rows is None else np.asarray(rows, np.int64)
+    if is_instance(catalog, "pandas", "DataFrame"):
+        return _extend_frame(catalog, new, rows)
+    if is_instance(catalog, "astropy.table", "Table"):
+        return _extend_astropy(catalog, new, rows)
+    with open_catalog(catalog) as source:
+        table = source.read_all()
+    return like(catalog, append_columns(table if rows is None else table.take(from_numpy(rows)), new))
+
+
+def _to_frame(table: pa.Table) -> "pandas.DataFrame":
+    import pandas
+
+    frame = table.to_pandas(split_blocks=True).copy()
+    for field, column in zip(table.schema, table.columns, strict=True):
+        if pa.types.is_dictionary(field.type):
+            frame[field.name] = column.cast(field.type.value_type).to_pandas()
+        elif pa.types.is_integer(field.type) and column.null_count:
+            # As floats, long identifiers would lose their last digits.
+            nullable = pandas.api.types.pandas_dtype(
+                str(field.type).replace("uint", "UInt").replace("int", "Int")
+            )
+            frame[field.name] = column.to_pandas(types_mapper={field.type: nullable}.get)
+    return frame
+
+
+def _extend_frame(frame: "pandas.DataFrame", new: pa.Table, rows: np.ndarray | None) -> "pandas.DataFrame":
+    import pandas
+
+    frame = frame if rows is None else frame.iloc[rows]
+    changes = {
+        old: name
+        for old, name in zip(frame.columns, kept_names(list(frame.columns), new.schema.names), strict=True)
+        if name != old
+    }
+    kept = frame.drop(columns=[old for old, name in changes.items() if name is None]).rename(columns=changes)
+    result = pandas.concat([kept, _to_frame(new).set_axis(frame.index)], axis=1)
+    result.attrs = frame.attrs
+    return result
+
+
+def _extend_astropy(table: "astropy.table.Table", new: pa.Table, rows: np.ndarray | None) -> Any:
+    from hifrac.tables.formats.astropy_tables import to_astropy_column
+
+    result = table.copy(copy_data=False) if rows is None else table[rows]
+    for old, name in zip(table.colnames, kept_names(table.colnames, new.schema.names), strict=True):
+        if name is None:
+            result.remove_column(old)
+        elif name != old:
+            result.rename_column(old, name)
+    result.add_columns(list(map(to_astropy_column, new.schema, new.columns)), copy=False)
+    return result

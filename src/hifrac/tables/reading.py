@@ -1,0 +1,167 @@
+"""Decide once what a catalogue's columns mean, and then read any of its batches that way."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from hifrac.errors import HifracError
+from hifrac.progress import notes
+from hifrac.tables import choices, units
+from hifrac.tables.checks import check_needs, problem_with
+from hifrac.tables.conventions.alfalfa import alpha40, alpha100, durbala
+from hifrac.tables.conventions.common import bare_z, common_names, our_names, positions
+from hifrac.tables.conventions.inputs import HI_INPUTS, LIGHT_KMS, NAMES, Inputs, at_our_h0, present
+from hifrac.tables.conventions.legacy import legacy_surveys
+from hifrac.tables.conventions.nsa import nsa
+from hifrac.tables.conventions.resolve import eco, resolve
+from hifrac.tables.conventions.sdss import sdss
+from hifrac.tables.conventions.xgass import xgass
+from hifrac.tables.header import Header
+from hifrac.tables.numbers import numeric
+from hifrac.tables.source import Catalog, Source, open_catalog
+from hifrac.tables.terms import Cache, Cells, Term, first
+
+__all__ = ["ColumnReading", "Columns", "load_columns", "numeric", "read_columns"]
+
+Columns = dict[str, np.ndarray]
+
+# In a join of several, the earlier supplies an input that both have.
+_SURVEYS = {
+    "xGASS": xgass,
+    "RESOLVE": resolve,
+    "ECO": eco,
+    "NASA-Sloan Atlas": nsa,
+    "ALFALFA-SDSS": durbala,
+    "ALFALFA a.100": alpha100,
+    "ALFALFA a.40": alpha40,
+    "Legacy Surveys": legacy_surveys,
+}
+
+
+@dataclass(frozen=True)
+class ColumnReading:
+    """How each input comes from a table's columns."""
+
+    terms: tuple[tuple[str, Term], ...]
+    surveys: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> frozenset[str]:
+        return frozenset(key for key, _ in self.terms)
+
+    @property
+    def source_columns(self) -> list[str]:
+        """The table's columns that `apply` looks at."""
+        leaves = (leaf for _, term in self.terms for leaf in term.leaves())
+        return list(dict.fromkeys(leaf.name for leaf in leaves if isinstance(leaf, Cells)))
+
+    def apply(self, rows: pa.Table | pa.RecordBatch) -> Columns:
+        """float64 arrays, which may be read-only views: NaN is absent, and +inf is a bad cell."""
+        cache: Cache = {}
+        return {key: term.evaluate(rows, cache) for key, term in self.terms}
+
+    def describe(self) -> str:
+        parts = (key if str(term) == key else f"{key} = {term}" for key, term in self.terms)
+        return "".join(f"{survey} conventions; " for survey in self.surveys) + "; ".join(parts)
+
+    def announce(self) -> None:
+        notes.info("Columns: %s", self.describe())
+
+
+def _merged(*layers: Inputs) -> Inputs:
+    """Earlier layers win. A quantity and its error, or an HI mass and its limit, come from one layer."""
+    merged: Inputs = {}
+    for layer in layers:
+        settled = {key.removesuffix("_err") for key in merged}
+        if settled & {"redshift", "cz_kms"}:
+            settled |= {"redshift"}
+        if settled & set(HI_INPUTS):
+            settled |= set(HI_INPUTS)
+        for key, term in layer.items():
+            borrowed_error = key.endswith("_err") and key.removesuffix("_err") not in layer
+            if key not in merged and (key.removesuffix("_err") not in settled or borrowed_error):
+                merged[key] = term
+    return merged
+
+
+def _found(header: Header) -> tuple[Inputs, Inputs, tuple[str, ...]]:
+    """All inputs, those of them that a catalogue's conventions fix, and the surveys recognised."""
+    surveys = {name: inputs for name, convention in _SURVEYS.items() if (inputs := convention(header))}
+    ours = our_names(header)
+    matched = {key: ours[key] for key in HI_INPUTS if key in ours} if header.has("alfalfa_status") else {}
+    fixed = _merged(matched, *surveys.values(), sdss(header))
+    # A survey's `cz`, `r50` or `logmstar` is not ours, though the name is close.
+    claimed = {leaf for inputs in surveys.values() for term in inputs.values() for leaf in term.leaves()}
+    ours = {key: term for key, term in ours.items() if key in header.names or not claimed & {*term.leaves()}}
+    if surveys and "redshift" in fixed:
+        ours.pop("cz_kms", None)
+    others = present({"redshift": bare_z(header)[0]}) if surveys else common_names(header)
+    return _merged(fixed, ours, positions(header), others), fixed, tuple(surveys)
+
+
+def _rescaled(header: Header, key: str, term: Term, h0: float | None, mass_offset_dex: float) -> Term:
+    names = [leaf.name for leaf in term.leaves() if isinstance(leaf, Cells)]
+    if h0 is not None and not any(units.without_little_h(header.unit(name))[1] for name in names):
+        term = at_our_h0(key, term, h0)
+    return term + mass_offset_dex if key == "log_mstar" else term
+
+
+def read_columns(
+    source: Source,
+    columns: Mapping[str, str] | None = None,
+    *,
+    h0: float | None = None,
+    mass_scale: str | float | None = None,
+    raw: Sequence[str] = (),
+    need: Sequence[str] = ("prediction",),
+) -> ColumnReading:
+    """Work out how to read `source`, or say what is wrong with it.
+
+    `columns` maps our names to the table's. `h0` and `mass_scale` describe columns that no recognised
+    catalogue's conventions cover. `raw` columns come back as they are, under "column:NAME". `need` holds
+    any of "prediction", "position", "distance" and "hi".
+    """
+    h0 = None if h0 is None else choices.checked_h0(h0)
+    mass_offset_dex = 0.0 if mass_scale is None else choices.mass_offset_dex(mass_scale)
+    header = Header(source)
+    found, fixed, surveys = _found(header)
+    chosen = choices.chosen_inputs(header, columns or {})
+    inputs = {}
+    for key, term in present(choices.overridden(found, chosen) | chosen).items():
+        if problem := problem_with(header, key, term):
+            if key in chosen or not (key.endswith("_err") or (key in HI_INPUTS and "hi" not in need)):
+                raise HifracError(problem)
+        elif key in chosen or key not in fixed:
+            inputs[key] = _rescaled(header, key, term, h0, mass_offset_dex)
+        else:
+            inputs[key] = term
+    for suffix in ("", "_err"):
+        if velocity := inputs.pop(f"cz_kms{suffix}", None):
+            key = f"redshift{suffix}"
+            inputs[key] = first(inputs[key], velocity / LIGHT_KMS) if key in inputs else velocity / LIGHT_KMS
+    inputs = {key: inputs[key] for key in NAMES if key in inputs and key.removesuffix("_err") in inputs}
+    check_needs(source.label, header, inputs, need)
+    for name in raw:
+        inputs[f"column:{name}"] = header.cells(
+            *choices.their_column(header, name, f"The model needs {name}")
+        )
+    return ColumnReading(tuple(inputs.items()), surveys)
+
+
+def load_columns(
+    catalog: Catalog,
+    columns: Mapping[str, str] | None = None,
+    *,
+    output: str | os.PathLike | None = None,
+    **options: Any,
+) -> tuple[pa.Table, Columns, ColumnReading]:
+    """A whole catalogue with its inputs, noting how they were read. `options` are those of `read_columns`."""
+    with open_catalog(catalog, output=output) as source:
+        reading = read_columns(source, columns, **options)
+        reading.announce()
+        table = source.read_all()
+    return table, reading.apply(table), reading

@@ -1,0 +1,152 @@
+"""Open any catalogue, a file or a table in memory, as Arrow batches."""
+
+import csv
+import gzip
+import os
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+import pyarrow as pa
+
+from hifrac.errors import HifracError
+from hifrac.tables.formats.detect import read_file
+from hifrac.tables.formats.stream import Stream, check_names
+from hifrac.tables.writing import STANDARD_STREAM, check_output, is_plain_text
+
+if TYPE_CHECKING:
+    import astropy.table
+    import pandas
+
+Catalog: TypeAlias = "str | os.PathLike | pa.Table | astropy.table.Table | pandas.DataFrame"
+
+SAMPLE_ROWS = 4096
+
+
+@contextmanager
+def _reading(label: str) -> Iterator[None]:
+    """Name the file and the cause, whichever library meets the problem."""
+    try:
+        yield
+    except HifracError as error:
+        raise HifracError(f"Cannot read {label}: {error}") from error
+    except UnicodeError as error:
+        advice = 'Save it as UTF-8 (in a spreadsheet, "CSV UTF-8")'
+        raise HifracError(f"Cannot read {label}: its text encoding is not UTF-8. {advice}.") from error
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise HifracError(f"Cannot read {label}: it is a truncated or damaged gzip file.") from error
+    except (pa.ArrowException, csv.Error, OSError) as error:
+        cause = getattr(error, "strerror", None) or f"it is truncated or damaged ({error})"
+        raise HifracError(f"Cannot read {label}: {cause}.") from error
+
+
+class Source:
+    """An open catalogue. Field metadata holds each column's unit and description."""
+
+    def __init__(self, stream: Stream, label: str, resources: ExitStack) -> None:
+        self._stream, self._resources = stream, resources
+        self.label = label
+        self.schema: pa.Schema = stream.schema
+        self.n_rows: int | None = stream.n_rows  # Exact or estimated: for progress only.
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._resources.close()
+
+    @cached_property
+    def sample(self) -> pa.Table:
+        """The first rows, for deciding what the columns mean."""
+        if self._stream.table is not None:
+            return self._stream.table.slice(0, SAMPLE_ROWS)
+        first = next(self.batches(), None)
+        return pa.Table.from_batches([] if first is None else [first[:SAMPLE_ROWS]], self.schema)
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """Every row in order, from the first on each call; no batch is empty."""
+        with _reading(self.label):
+            yield from filter(len, self._stream.batches())
+
+    def read_all(self) -> pa.Table:
+        if self._stream.table is not None:
+            return self._stream.table
+        return pa.Table.from_batches(self.batches(), self.schema)
+
+
+def is_path(catalog: Catalog) -> bool:
+    return isinstance(catalog, str | os.PathLike)
+
+
+def is_instance(catalog: Any, module: str, name: str) -> bool:
+    """`isinstance`, without importing a library that the caller never used."""
+    return module in sys.modules and isinstance(catalog, getattr(sys.modules[module], name))
+
+
+def _from_memory(catalog: Any) -> pa.Table:
+    if isinstance(catalog, pa.Table):
+        return catalog
+    if isinstance(catalog, pa.RecordBatch):
+        return pa.Table.from_batches([catalog])
+    if is_instance(catalog, "pandas", "DataFrame"):
+        from hifrac.tables.formats.pandas_frames import frame_to_arrow
+
+        return frame_to_arrow(catalog)
+    if is_instance(catalog, "astropy.table", "Table"):
+        from hifrac.tables.formats.astropy_tables import to_arrow
+
+        return to_arrow(catalog)
+    raise HifracError(
+        f"it must be a path or an astropy, pandas or Arrow table, not {type(catalog).__name__}."
+    )
+
+
+def _from_path(name: str, keep_text: bool, resources: ExitStack) -> Stream:
+    def scratch() -> Path:
+        return Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="hifrac-"))) / "table"
+
+    path = Path(name).expanduser()
+    if name != STANDARD_STREAM and path.is_dir():
+        raise HifracError("it is a folder, not a table.")
+    if name == STANDARD_STREAM or not path.is_file():
+        # A pipe can be read only once, and formats are told apart by reading.
+        pipe = sys.stdin.buffer if name == STANDARD_STREAM else resources.enter_context(path.open("rb"))
+        with (path := scratch()).open("wb") as copy:
+            shutil.copyfileobj(pipe, copy)
+    return read_file(path, keep_text, scratch)
+
+
+def _refuse_overwriting(name: str, output: str | os.PathLike) -> None:
+    target = Path(output).expanduser()
+    if os.fspath(output) == STANDARD_STREAM or not target.is_file():
+        return
+    path = Path("/dev/stdin" if name == STANDARD_STREAM else name).expanduser()
+    if path.exists() and path.samefile(target):
+        raise HifracError(f"The output {output} is the input file. Choose another name for the output.")
+
+
+def open_catalog(catalog: Catalog, *, output: str | os.PathLike | None = None) -> Source:
+    """Open a path, `-` for standard input, or an astropy, pandas or Arrow table.
+
+    An `output` is checked before any work. Where both are plain text, the cells pass through as typed,
+    so every column is a string; `numeric` and `ColumnReading` read those like any other.
+    """
+    name = os.fspath(catalog) if isinstance(catalog, str | os.PathLike) else None
+    if output is not None:
+        if name is not None:
+            _refuse_overwriting(name, output)
+        check_output(output)
+    label = "the table" if name is None else "standard input" if name == STANDARD_STREAM else name
+    with ExitStack() as resources, _reading(label):
+        if name is None:
+            stream = Stream.of(_from_memory(catalog))
+        else:
+            stream = _from_path(name, output is not None and is_plain_text(output), resources)
+        check_names(stream.schema.names)
+        return Source(stream, label, resources.pop_all())

@@ -1,0 +1,94 @@
+"""Declared units, as people spell them."""
+
+import math
+import re
+import unicodedata
+from contextlib import suppress
+
+# Each of our units, with the usual spellings of its relatives and their size in it.
+_SPELLINGS: dict[str, dict[str, float]] = {
+    "deg": {
+        "deg degree degrees ° d:m:s dms dd:mm:ss decimaldegrees": 1,
+        "hourangle h hr hrs hour hours h:m:s hms hh:mm:ss": 15,
+        "arcmin arcminute arcminutes arcm amin ' ′": 1 / 60,
+        "arcsec arcsecond arcseconds arcs asec \" '' ′′": 1 / 3600,
+        "mas": 1 / 3.6e6,
+        "rad radian radians": 180 / math.pi,
+    },
+    "Mpc": {"mpc": 1, "gpc": 1e3, "kpc": 1e-3, "pc": 1e-6},
+    "km/s": {"km/s kms-1 kms km/sec kmps": 1, "m/s ms-1 ms": 1e-3},
+    "solMass": {"solmass msun msol m☉ m⊙ mo solarmass solarmasses": 1},
+    "solMass/yr": {"solmass/yr solmassyr-1 msun/yr msunyr-1 msol/yr m☉/yr m⊙/yr": 1},
+    "mag": {"mag mags magnitude magnitudes abmag mag(ab) ab": 1, "mmag": 1e-3},
+    "nanomaggy": {
+        "nanomaggy nanomaggies nmgy": 1,
+        "maggy maggies mgy": 1e9,
+        "jy": 1e9 / 3631,
+        "mjy": 1e6 / 3631,
+        "ujy μjy": 1e3 / 3631,
+        "njy": 1 / 3631,
+    },
+}
+_KNOWN = {
+    spelling: (base, size)
+    for base, groups in _SPELLINGS.items()
+    for spellings, size in groups.items()
+    for spelling in spellings.split()
+}
+_LOGARITHMIC = re.compile(r"(?i)^(dex|log|lg|\[)")
+_LITTLE_H = re.compile(r"(?i)/ ?(little)?h(\^?2)?$|\b(little)?h(\^|\*\*)?\{?-[12]\}?")
+_NO_UNIT = ("", "-", "--", "---", "none", "unitless", "dimensionless", "n/a", "1")
+
+
+def _spelling(unit: str) -> str:
+    text = unicodedata.normalize("NFKC", unit).strip().lower().replace("−", "-")
+    text = re.sub(r"^[\[(\"](.+)[\])\"]$", r"\1", text)
+    return re.sub(r"[\s_^{}$\\*]|\.(?=\D)", "", text)
+
+
+def is_unit(text: str) -> bool:
+    return _spelling(text) in _KNOWN or bool(re.match(r"(?i)[\[(]?(dex\b|log(10)?[ (])", text.strip()))
+
+
+def is_blank(unit: str) -> bool:
+    return _spelling(unit) in _NO_UNIT
+
+
+def is_logarithmic(unit: str) -> bool:
+    return bool(_LOGARITHMIC.match(unit.strip()))
+
+
+def without_little_h(unit: str) -> tuple[str, bool]:
+    """`Mpc/h` as ("Mpc", True)."""
+    plain, count = _LITTLE_H.subn("", unit)
+    return plain.strip(), count > 0
+
+
+def conversion(declared: str, wanted: str) -> float | None:
+    """How many of `wanted` make one `declared`, or None if they measure different things."""
+    base, size = _KNOWN[_spelling(wanted)]
+    if _spelling(declared) in _KNOWN:
+        declared_base, declared_size = _KNOWN[_spelling(declared)]
+        return declared_size / size if declared_base == base else None
+    import astropy.units as u
+
+    for style in ("cds", "generic"):
+        with suppress(ValueError, TypeError):
+            return float(u.Unit(declared, format=style).to(wanted))
+    return None
+
+
+def split_unit(name: str) -> tuple[str, str]:
+    """A column name without its unit, and that unit: `cz [km/s]`, `RA (J2000)`, `r50_kpc`."""
+    if bracketed := re.fullmatch(r"(.+?)\s*[\[(](.+)[\])]", name):
+        stem, inside = bracketed.groups()
+        if inside.upper() in ("J2000", "J2000.0", "ICRS"):
+            return stem, ""
+        if is_unit(without_little_h(inside)[0]):
+            return stem, inside
+    for separator in re.finditer(r"[\s_/,-]+", name):
+        stem, suffix = name[: separator.start()], name[separator.end() :]
+        # One or two letters are more often a band or a label than a unit, and `r_mag` is a name.
+        if stem and len(suffix) > 2 and is_unit(suffix) and conversion(suffix, "mag") is None:
+            return stem, suffix
+    return name, ""

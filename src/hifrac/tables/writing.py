@@ -1,0 +1,126 @@
+"""Write a table in the format that its extension names, whole or not at all."""
+
+import gzip
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from queue import Full, Queue
+from typing import IO, Any
+
+import pyarrow as pa
+
+from hifrac import __version__
+from hifrac.errors import HifracError
+from hifrac.tables.atomic import atomic_path, check_destination
+from hifrac.tables.formats.stream import BATCH_ROWS
+from hifrac.tables.formats.text_writer import write_text
+
+STANDARD_STREAM = "-"
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".txt": " ", ".dat": " "}
+# Named, not imported, so that writing one format does not load the libraries of the others.
+_WRITERS = {
+    **dict.fromkeys((".fits", ".fit"), ("fits_writer", "write_fits")),
+    **dict.fromkeys((".parquet", ".parq", ".pq"), ("parquet", "write_parquet")),
+    ".ecsv": ("astropy_files", "write_ecsv"),
+    **dict.fromkeys((".vot", ".votable", ".xml"), ("astropy_files", "write_votable")),
+}
+
+
+def _extension(path: str | os.PathLike) -> str:
+    name = os.fspath(path).lower()
+    return ".csv" if name == STANDARD_STREAM else Path(name.removesuffix(".gz")).suffix
+
+
+def is_plain_text(path: str | os.PathLike) -> bool:
+    return _extension(path) in _SEPARATORS
+
+
+def check_output(path: str | os.PathLike) -> None:
+    """Refuse an output whose format is unknown or whose folder is missing."""
+    if os.fspath(path) != STANDARD_STREAM:
+        check_destination(path)
+    if not is_plain_text(path) and _extension(path) not in _WRITERS:
+        raise HifracError(
+            f"Cannot write {path}: its extension picks the format, and must be one of "
+            f"{', '.join([*_SEPARATORS, *_WRITERS])}, with or without .gz."
+        )
+
+
+def _writer(path: str | os.PathLike) -> Callable[..., None]:
+    if is_plain_text(path):
+        return partial(write_text, separator=_SEPARATORS[_extension(path)])
+    module, function = _WRITERS[_extension(path)]
+    return getattr(import_module(f"hifrac.tables.formats.{module}"), function)
+
+
+class _Abandoned(Exception):
+    """The batches stopped early, so the writer must not finish its file."""
+
+
+def _write_behind(
+    write: Callable[[Iterator[pa.RecordBatch]], None], batches: Iterable[pa.RecordBatch]
+) -> int:
+    """Encode in a second thread, while this one computes the next batch and hears Ctrl-C."""
+    queue: Queue[pa.RecordBatch | bool] = Queue(maxsize=1)
+
+    def received() -> Iterator[pa.RecordBatch]:
+        while not isinstance(item := queue.get(), bool):
+            yield item
+        if not item:
+            raise _Abandoned
+
+    with ThreadPoolExecutor(1) as thread:
+        writing = thread.submit(write, received())
+
+        def send(item: pa.RecordBatch | bool) -> bool:
+            while not writing.done():
+                with suppress(Full):
+                    queue.put(item, timeout=0.05)
+                    return True
+            return False
+
+        n_rows, complete = 0, False
+        try:
+            for batch in batches:
+                if len(batch) and not send(batch):
+                    break
+                n_rows += len(batch)
+            complete = True
+        finally:
+            send(complete)
+        writing.result()
+    return n_rows
+
+
+def write_batches(
+    path: str | os.PathLike,
+    schema: pa.Schema,
+    batches: Iterable[pa.RecordBatch],
+    provenance: Mapping[str, str],
+) -> int:
+    """Write the batches as they come, and return the number of rows. `-` is CSV on standard output."""
+    check_output(path)
+    write, provenance = _writer(path), {"hifrac_version": __version__, **provenance}
+    with ExitStack() as stack:
+        file: IO[bytes] | Any
+        if os.fspath(path) == STANDARD_STREAM:
+            sys.stdout.flush()
+            file = sys.stdout.buffer
+            stack.callback(file.flush)
+        else:
+            file = stack.enter_context(stack.enter_context(atomic_path(path)).open("wb"))
+        if os.fspath(path).lower().endswith(".gz"):
+            file = stack.enter_context(gzip.GzipFile(Path(path).absolute(), "wb", 3, file, mtime=0))
+        return _write_behind(lambda received: write(file, schema, received, provenance), batches)
+
+
+def write_table(
+    path: str | os.PathLike, table: pa.Table, provenance: Mapping[str, str] | None = None
+) -> None:
+    write_batches(path, table.schema, table.to_batches(BATCH_ROWS), provenance or {})
