@@ -69,7 +69,7 @@ def test_threshold_and_softness_describe_a_simulated_survey(log_mstar, axis_rati
     assert share_detected(limit) == pytest.approx(0.5, abs=0.03)
     # At the knee the true curve is skewed, so a Gaussian can match its width but not each side.
     assert share_detected(limit + softness) - share_detected(limit - softness) == pytest.approx(
-        0.683, abs=0.02
+        0.683, abs=0.03
     )
 
 

@@ -1,9 +1,11 @@
 """The 21 cm line of a galaxy: its flux, and the width that optical data lead one to expect."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-LOG_MASS_PER_FLUX = np.log10(2.356e5)  # M☉ per Jy km/s at 1 Mpc, without (1 + z), as in α.100
+LOG_MASS_PER_FLUX = math.log10(2.356e5)  # M☉ per Jy km/s at 1 Mpc, without (1 + z), as in α.100
 GAS_PER_HI = 1.33  # helium
 WIDTH_MASS_SLOPE = 0.307
 DISC_THICKNESS = 0.2
@@ -46,7 +48,7 @@ def line_width_scatter_dex(axis_ratio: ArrayLike) -> np.ndarray:
 
 
 def _stars_per_hi(log_mstar: ArrayLike, log_mhi: ArrayLike) -> np.ndarray:
-    return np.where(np.isnan(log_mstar), 1, np.exp(np.log(10) * np.subtract(log_mstar, log_mhi)))
+    return np.where(np.isnan(log_mstar), 1, np.exp(math.log(10) * np.subtract(log_mstar, log_mhi)))
 
 
 def _log_positive(values: ArrayLike) -> np.ndarray:

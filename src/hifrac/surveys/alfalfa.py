@@ -61,15 +61,17 @@ def read_sources() -> Sources:
     """The 31,502 extragalactic sources of α.100."""
     from pyarrow import csv
 
+    from hifrac.tables.arrays import to_numpy
+
     table = csv.read_csv(fetch(CATALOG))
 
     def column(name: str, valid: ArrayLike = True) -> np.ndarray:
-        return np.where(valid, table[name].to_numpy(), np.nan)
+        return np.where(valid, to_numpy(table[name]), np.nan)
 
     has_counterpart = (column("RAdeg_OC") != 0) | (column("DECdeg_OC") != 0)
     has_flux = (column("HIflux") > 0) & (column("HIflux") < OVERFLOWED_FLUX)
     return Sources(
-        agc=table["AGCNr"].to_numpy(),
+        agc=to_numpy(table["AGCNr"]),
         ra=column("RAdeg_HI"),
         dec=column("DECdeg_HI"),
         optical_ra=column("RAdeg_OC", has_counterpart),
@@ -83,7 +85,7 @@ def read_sources() -> Sources:
         distance_mpc=column("Dist"),
         log_mhi=column("logMH", has_flux),
         log_mhi_err=column("siglogMH", has_flux),
-        code=table["HIcode"].to_numpy(),
+        code=to_numpy(table["HIcode"]),
     )
 
 
@@ -109,18 +111,27 @@ def detection_threshold(galaxies: "Galaxies", *, code_1_only: bool = False) -> t
     α.100 as a sample in itself, keep its code 1 rows and pass `code_1_only`.
     """
     offset, roll_off = CODE_1_COMPLETENESS if code_1_only else KNOWN_REDSHIFT_COMPLETENESS
-    log_mstar, axis_ratio = galaxies.log_mstar, galaxies.axis_ratio
     noise = rms_mjy(galaxies.ra, galaxies.dec, galaxies.cz_kms) / MEDIAN_RMS_MJY
-    flux_to_limit = hi.log_mhi_from_flux(noise, galaxies.distance_mpc) + offset
+    # Single precision is ample here, and three times as fast.
+    log_mstar, axis_ratio, flux_to_limit = (
+        values.astype(np.float32)
+        for values in (
+            galaxies.log_mstar,
+            galaxies.axis_ratio,
+            hi.log_mhi_from_flux(noise, galaxies.distance_mpc) + offset,
+        )
+    )
 
     # More HI means a wider line, and so a higher threshold. Each pass cuts the error threefold or more.
     limit = flux_to_limit
-    for _ in range(5):
+    for _ in range(4):
         log_width = hi.log_line_width(log_mstar, limit, axis_ratio)
         limit = flux_to_limit + log_completeness_line(log_width)
 
     scatter = hi.line_width_scatter_dex(axis_ratio)
     # The line's slope, 0.5 below the knee and 1 above, averaged over the widths that the galaxy may have.
     slope = 0.75 + 0.25 * np.tanh(0.85 * (log_width - KNEE_LOG_WIDTH) / scatter)
-    softness = np.hypot(roll_off, slope * scatter) / (1 - slope * hi.line_width_slope(log_mstar, limit))
-    return limit, softness
+    softness = np.sqrt(roll_off**2 + (slope * scatter) ** 2) / (
+        1 - slope * hi.line_width_slope(log_mstar, limit)
+    )
+    return limit.astype(float), softness.astype(float)

@@ -43,7 +43,8 @@ _TABLE = np.array(list(STRIPS.values()))
 
 def unwrapped(ra: ArrayLike) -> np.ndarray:
     """RA from −60° to 300°, so that the autumn sky is one interval."""
-    return (np.asarray(ra, dtype=float) + 60) % 360 - 60
+    ra = np.asarray(ra, dtype=float)
+    return ra - 360 * np.floor((ra + 60) / 360)
 
 
 def in_footprint(ra: ArrayLike, dec: ArrayLike) -> np.ndarray:
@@ -73,5 +74,5 @@ def _look_up(ra: ArrayLike, dec: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     ra, dec = unwrapped(ra), np.asarray(dec, dtype=float)
     in_a_strip = (dec >= 0) & (dec < STRIP_HEIGHT_DEG * len(_TABLE))
     row = (np.where(in_a_strip, dec, 0) / STRIP_HEIGHT_DEG).astype(np.intp)
-    strip = _TABLE[row, (ra > SEASON_BORDER_DEG).astype(np.intp)]
+    strip = _TABLE.reshape(-1, 3).take(2 * row + (ra > SEASON_BORDER_DEG), axis=0)
     return in_a_strip & (ra >= strip[..., 0]) & (ra <= strip[..., 1]), strip[..., 2]

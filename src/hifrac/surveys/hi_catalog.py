@@ -1,5 +1,6 @@
 """A user's own HI catalogue, read for matching."""
 
+import os
 from collections.abc import Mapping
 
 import numpy as np
@@ -11,6 +12,7 @@ from hifrac.galaxies.properties import derive
 from hifrac.progress import notes
 from hifrac.sky.crossmatch import Targets
 from hifrac.surveys.counterparts import HiCatalog
+from hifrac.tables.append import field_text
 from hifrac.tables.reading import load_columns, numeric
 from hifrac.tables.source import Catalog
 
@@ -29,7 +31,7 @@ def read_hi_catalog(
     *,
     beam_arcsec: float | None = None,
     galaxy_error_arcsec: float = 0.0,
-    output: object = None,
+    output: str | os.PathLike | None = None,
 ) -> HiCatalog:
     """`position_error` is per axis: arcseconds, or the name of a column."""
     if beam_arcsec is not None and not 0 < beam_arcsec <= MAX_BEAM_ARCSEC:
@@ -92,7 +94,7 @@ def _in_unit(table: pa.Table, name: str, unit: str) -> np.ndarray:
         raise HifracError(
             f"The HI catalogue has no column {name!r}. It has: {', '.join(table.column_names)}."
         )
-    declared = (table.schema.field(name).metadata or {}).get(b"unit", b"").decode() or unit
+    declared = field_text(table.schema.field(name), "unit") or unit
     try:
         factor = Unit(declared).to(unit)
     except ValueError as error:

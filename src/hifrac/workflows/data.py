@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hifrac import __version__
 from hifrac.errors import HifracError
 from hifrac.progress import notes
 from hifrac.surveys.download import check, fetch, locate
@@ -85,7 +84,7 @@ def sdss(
     """
     from hifrac.surveys.skyserver import SkyServer
     from hifrac.surveys.skyserver_pages import MAX_PAGE_ROWS, count_rows, fetched_rows
-    from hifrac.tables.memory import to_astropy
+    from hifrac.tables.formats.astropy_tables import to_astropy
     from hifrac.tables.writing import check_output, write_table
 
     selection = Selection(ra, dec, redshift, cuts_without(skip_cuts))
@@ -107,7 +106,6 @@ def sdss(
     with fetched_rows(service, selection, n_rows, page_rows) as rows:
         if output is not None:
             provenance = {
-                "hifrac_version": __version__,
                 "hifrac_source": service.url,
                 "hifrac_query": " ".join(selection.whole_sql().split()),
                 "hifrac_rows_left": ", ".join(f"{step} {count}" for step, count in rows_left.items()),

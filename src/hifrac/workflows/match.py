@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hifrac import __version__
 from hifrac.errors import HifracError
 from hifrac.galaxies.properties import Galaxies, derive
 from hifrac.progress import notes
@@ -18,9 +17,10 @@ from hifrac.surveys.alfalfa_match import Status, match_alfalfa
 from hifrac.surveys.counterparts import MatchFlag, find_counterparts
 from hifrac.surveys.hi_catalog import MAX_ERROR_ARCSEC, read_hi_catalog
 from hifrac.tables.append import append_columns, described
-from hifrac.tables.memory import with_columns
+from hifrac.tables.arrays import from_numpy, strings
+from hifrac.tables.memory import like, with_columns
 from hifrac.tables.reading import load_columns
-from hifrac.tables.source import Catalog
+from hifrac.tables.source import Catalog, is_path
 from hifrac.tables.writing import write_table
 
 DESCRIPTIONS = {
@@ -43,7 +43,7 @@ def match(
     columns: Mapping[str, str] | None = None,
     h0: float | None = None,
     mass_scale: str | float | None = None,
-    hi_catalog: Catalog | None = None,
+    hi_catalog: "Catalog | None" = None,
     hi_columns: Mapping[str, str] | None = None,
     position_error: float | str | None = None,
     beam: float | None = None,
@@ -90,20 +90,21 @@ def match(
         matched = found.source != NO_MATCH
         new = _as_table(
             hi_status=_words(matched.astype(int), ("unmatched", "detected")),
-            hi_row=pa.array(found.source, mask=~matched),
+            hi_row=from_numpy(found.source, ~matched),
             match_probability=found.probability,
             log_mhi=found.log_mhi,
             log_mhi_err=found.log_mhi_err,
+            # Empty, so that no earlier limit stays behind to be read with these masses.
+            log_mhi_limit=np.full(len(galaxies), np.nan),
             match_flags=_flag_words(found.flags),
         )
-        against = os.fspath(hi_catalog) if isinstance(hi_catalog, str | os.PathLike) else "a table in memory"
+        against = str(hi_catalog) if is_path(hi_catalog) else "a table in memory"
         notes.info("Only detections have HI values, since this survey's coverage and depth are unknown.")
 
     _summarise(new)
     if output is None:
-        return with_columns(catalog, new)
+        return like(catalog, append_columns(table, new)) if is_path(catalog) else with_columns(catalog, new)
     provenance = {
-        "hifrac_version": __version__,
         "hifrac_match": against,
         "hifrac_columns": reading.describe(),
     }
@@ -116,7 +117,7 @@ def _alfalfa_columns(galaxies: Galaxies, centroids: bool, galaxy_error_arcsec: f
     found = match_alfalfa(galaxies, sources, centroids=centroids, position_error_arcsec=galaxy_error_arcsec)
     return _as_table(
         alfalfa_status=_words(found.status, [status.name.lower() for status in Status]),
-        alfalfa_agc=pa.array(sources.agc[found.source], mask=found.source == NO_MATCH),
+        alfalfa_agc=from_numpy(sources.agc[found.source], found.source == NO_MATCH),
         match_probability=found.probability,
         log_mhi=found.log_mhi,
         log_mhi_err=found.log_mhi_err,
@@ -127,15 +128,15 @@ def _alfalfa_columns(galaxies: Galaxies, centroids: bool, galaxy_error_arcsec: f
 
 def _as_table(**columns: np.ndarray | pa.Array) -> pa.Table:
     arrays = {
-        name: values if isinstance(values, pa.Array) else pa.array(values.round(4), mask=np.isnan(values))
+        name: values if isinstance(values, pa.Array) else from_numpy(values.round(4), np.isnan(values))
         for name, values in columns.items()
     }
     schema = pa.schema(described(name, array.type, DESCRIPTIONS[name]) for name, array in arrays.items())
-    return pa.table(arrays, schema=schema)
+    return pa.Table.from_arrays([*arrays.values()], schema=schema)
 
 
 def _words(codes: np.ndarray, words: Sequence[str]) -> pa.Array:
-    return pa.array(words).take(codes)
+    return strings(words).take(from_numpy(codes))
 
 
 def _flag_words(flags: np.ndarray) -> pa.Array:
