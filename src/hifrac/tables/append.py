@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import pyarrow as pa
 
-from hifrac.tables.arrays import contiguous
+from hifrac.tables.arrays import joined
 
 Rows = TypeVar("Rows", pa.Table, pa.RecordBatch)
 
@@ -14,6 +14,7 @@ Rows = TypeVar("Rows", pa.Table, pa.RecordBatch)
 _OURS_BESIDE = {
     "hifrac_model": re.compile(r"log_(mhi|gs)_(p\d+|mean|std|std_aleatoric|std_epistemic)"),
     "alfalfa_status": re.compile(r"alfalfa_.*|match_.*|log_mhi(_err|_limit)?"),
+    "hi_status": re.compile(r"hi_row|match_.*|log_mhi(_err)?"),
     "plan_rank": re.compile(r"plan_.*|p_detect|time_hours"),
 }
 
@@ -53,9 +54,6 @@ def append_columns(table: Rows, new: pa.RecordBatch | pa.Table) -> Rows:
     names = kept_names(table.schema.names, new.schema.names)
     kept = [index for index, name in enumerate(names) if name is not None]
     fields = [table.schema.field(index).with_name(names[index]) for index in kept]
-    if isinstance(table, pa.RecordBatch) and isinstance(new, pa.Table):
-        added = [contiguous(column).cast(column.type) for column in new.columns]
-    else:
-        added = new.columns
+    added = list(map(joined, new.columns)) if isinstance(table, pa.RecordBatch) else new.columns
     schema = pa.schema([*fields, *new.schema], metadata=table.schema.metadata)
     return type(table).from_arrays([*map(table.column, kept), *added], schema=schema)

@@ -5,20 +5,32 @@ cold start. These do not.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
-Column = pa.Array | pa.ChunkedArray
+Column: TypeAlias = pa.Array | pa.ChunkedArray
+
+
+def joined(column: Column) -> pa.Array:
+    """The column as one array."""
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    chunks = column.chunks or [pa.nulls(0, column.type)]
+    return chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
 
 
 def contiguous(column: Column) -> pa.Array:
     """The column as one array, with any dictionary decoded."""
-    if isinstance(column, pa.ChunkedArray):
-        chunks = column.chunks or [pa.nulls(0, column.type)]
-        column = chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
-    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    array = joined(column)
+    return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+
+
+def compacted(array: pa.DictionaryArray) -> pa.DictionaryArray:
+    """Without the words that no row uses, which would widen a fixed-width column."""
+    used = array.indices.dictionary_encode()
+    return pa.DictionaryArray.from_arrays(used.indices, array.dictionary.take(used.dictionary), safe=False)
 
 
 def _bits(flags: np.ndarray) -> pa.Buffer:

@@ -8,7 +8,7 @@ import numpy as np
 from hifrac.errors import HifracError
 from hifrac.tables.conventions.inputs import LOG_MASSES, MAGNITUDES, Inputs
 from hifrac.tables.header import Header
-from hifrac.tables.terms import Cells, Term, Unclear
+from hifrac.tables.terms import Term, Unclear
 
 _NAMES_SHOWN = 40
 _WHOLE_COLUMN_SHARE = 0.9
@@ -67,9 +67,9 @@ def problem_with(header: Header, key: str, term: Term) -> str | None:
             return (
                 f"Cannot read {key}: {leaf.problem}. Choose with {choice}, or ignore it with --column {key}="
             )
-    name = next((leaf.name for leaf in term.leaves() if isinstance(leaf, Cells)), None)
-    if name is None:
+    if not term.columns():
         return None
+    name = term.columns()[0]
     fewest = 1 if key in _PLAIN_FROM_ONE_ROW else _FEWEST_ROWS
     for low, high, cause in _mistakes(key, name):
         # The first rows raise the suspicion, and only the whole column confirms it.

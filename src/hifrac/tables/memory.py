@@ -30,7 +30,8 @@ def like(catalog: Catalog, table: pa.Table) -> Any:
     from hifrac.tables.formats.astropy_tables import to_astropy
 
     result = to_astropy(table)
-    return result if is_path(catalog) else type(catalog)(result, copy=False)
+    kind: Any = type(result if is_path(catalog) else catalog)
+    return kind(result, copy=False)
 
 
 def with_columns(catalog: Catalog, new: pa.Table, rows: np.ndarray | None = None) -> Any:
@@ -48,14 +49,17 @@ def with_columns(catalog: Catalog, new: pa.Table, rows: np.ndarray | None = None
     return like(catalog, append_columns(table if rows is None else table.take(from_numpy(rows)), new))
 
 
+def _plain(schema: pa.Schema) -> pa.Schema:
+    """Strings in place of dictionaries, which pandas would make categories that refuse new values."""
+    return pa.schema(f.with_type(f.type.value_type) if pa.types.is_dictionary(f.type) else f for f in schema)
+
+
 def _to_frame(table: pa.Table) -> "pandas.DataFrame":
     import pandas
 
-    frame = table.to_pandas(split_blocks=True).copy()
+    frame = table.cast(_plain(table.schema)).to_pandas()
     for field, column in zip(table.schema, table.columns, strict=True):
-        if pa.types.is_dictionary(field.type):
-            frame[field.name] = column.cast(field.type.value_type).to_pandas()
-        elif pa.types.is_integer(field.type) and column.null_count:
+        if pa.types.is_integer(field.type) and column.null_count:
             # As floats, long identifiers would lose their last digits.
             nullable = pandas.api.types.pandas_dtype(
                 str(field.type).replace("uint", "UInt").replace("int", "Int")

@@ -13,8 +13,17 @@ from hifrac.progress import notes
 from hifrac.tables import choices, units
 from hifrac.tables.checks import check_needs, problem_with
 from hifrac.tables.conventions.alfalfa import alpha40, alpha100, durbala
-from hifrac.tables.conventions.common import bare_z, common_names, our_names, positions
-from hifrac.tables.conventions.inputs import HI_INPUTS, LIGHT_KMS, NAMES, Inputs, at_our_h0, present
+from hifrac.tables.conventions.common import common_names, our_names, positions
+from hifrac.tables.conventions.inputs import (
+    HI_INPUTS,
+    LIGHT_KMS,
+    MAGNITUDES,
+    NAMES,
+    TYPICAL_EBV,
+    Inputs,
+    at_our_h0,
+    present,
+)
 from hifrac.tables.conventions.legacy import legacy_surveys
 from hifrac.tables.conventions.nsa import nsa
 from hifrac.tables.conventions.resolve import eco, resolve
@@ -23,7 +32,7 @@ from hifrac.tables.conventions.xgass import xgass
 from hifrac.tables.header import Header
 from hifrac.tables.numbers import numeric
 from hifrac.tables.source import Catalog, Source, open_catalog
-from hifrac.tables.terms import Cache, Cells, Term, first
+from hifrac.tables.terms import Cache, Matching, Term, first, labelled, where
 
 __all__ = ["ColumnReading", "Columns", "load_columns", "numeric", "read_columns"]
 
@@ -56,8 +65,7 @@ class ColumnReading:
     @property
     def source_columns(self) -> list[str]:
         """The table's columns that `apply` looks at."""
-        leaves = (leaf for _, term in self.terms for leaf in term.leaves())
-        return list(dict.fromkeys(leaf.name for leaf in leaves if isinstance(leaf, Cells)))
+        return list(dict.fromkeys(name for _, term in self.terms for name in term.columns()))
 
     def apply(self, rows: pa.Table | pa.RecordBatch) -> Columns:
         """float64 arrays, which may be read-only views: NaN is absent, and +inf is a bad cell."""
@@ -65,8 +73,16 @@ class ColumnReading:
         return {key: term.evaluate(rows, cache) for key, term in self.terms}
 
     def describe(self) -> str:
-        parts = (key if str(term) == key else f"{key} = {term}" for key, term in self.terms)
-        return "".join(f"{survey} conventions; " for survey in self.surveys) + "; ".join(parts)
+        """How each input is read, for the note and the provenance."""
+        values = {key: str(term) for key, term in self.terms if not key.endswith("_err")}
+        errors = [term.columns()[0] for key, term in self.terms if key.endswith("_err")]
+        parts = [f"{survey} conventions" for survey in self.surveys]
+        parts += [key if text == key else f"{key} = {text}" for key, text in values.items()]
+        if errors:
+            parts.append(f"errors from {', '.join(errors)}")
+        if self.names & set(MAGNITUDES) and not any(key.startswith(("ext_", "ebv")) for key in values):
+            parts.append(f"no extinction column: assuming E(B-V) = {TYPICAL_EBV:g}")
+        return "; ".join(parts)
 
     def announce(self) -> None:
         notes.info("Columns: %s", self.describe())
@@ -88,24 +104,41 @@ def _merged(*layers: Inputs) -> Inputs:
     return merged
 
 
+def _our_match(header: Header, ours: Inputs) -> Inputs:
+    """What `hifrac match` wrote, which replaces a survey's own HI columns."""
+    if not {"alfalfa_status", "hi_status"} & set(header.names):
+        return {}
+    matched = {key: ours[key] for key in HI_INPUTS if key in ours}
+    if "match_flags" not in header.names:
+        return matched
+    # Their undetected peers have no limits, so these detections would bias a fit or a score.
+    unfair = Matching("match_flags", pattern="detections_only")
+    return {key: labelled(where(term, unfair, below=1), key) for key, term in matched.items()}
+
+
 def _found(header: Header) -> tuple[Inputs, Inputs, tuple[str, ...]]:
     """All inputs, those of them that a catalogue's conventions fix, and the surveys recognised."""
     surveys = {name: inputs for name, convention in _SURVEYS.items() if (inputs := convention(header))}
-    ours = our_names(header)
-    matched = {key: ours[key] for key in HI_INPUTS if key in ours} if header.has("alfalfa_status") else {}
-    fixed = _merged(matched, *surveys.values(), sdss(header))
-    # A survey's `cz`, `r50` or `logmstar` is not ours, though the name is close.
-    claimed = {leaf for inputs in surveys.values() for term in inputs.values() for leaf in term.leaves()}
-    ours = {key: term for key, term in ours.items() if key in header.names or not claimed & {*term.leaves()}}
-    if surveys and "redshift" in fixed:
-        ours.pop("cz_kms", None)
-    others = present({"redshift": bare_z(header)[0]}) if surveys else common_names(header)
-    return _merged(fixed, ours, positions(header), others), fixed, tuple(surveys)
+    ours, common = our_names(header), common_names(header)
+    fixed = _merged(_our_match(header, ours), *surveys.values(), sdss(header))
+    if surveys:
+        # A survey's `cz`, `r50` or `absrmag` is not ours, though the name is close.
+        claimed = {name for inputs in surveys.values() for term in inputs.values() for name in term.columns()}
+        unwanted = {"cz_kms"} if "redshift" in fixed else set()
+        unwanted |= {"absmag_r", "absmag_i"} if set(MAGNITUDES) & set(fixed) else set()
+        ours, common = (
+            {
+                key: term
+                for key, term in layer.items()
+                if key in header.names or not (key in unwanted or claimed & set(term.columns()))
+            }
+            for layer in (ours, common)
+        )
+    return _merged(fixed, ours, positions(header), common), fixed, tuple(surveys)
 
 
 def _rescaled(header: Header, key: str, term: Term, h0: float | None, mass_offset_dex: float) -> Term:
-    names = [leaf.name for leaf in term.leaves() if isinstance(leaf, Cells)]
-    if h0 is not None and not any(units.without_little_h(header.unit(name))[1] for name in names):
+    if h0 is not None and not any(units.without_little_h(header.unit(name))[1] for name in term.columns()):
         term = at_our_h0(key, term, h0)
     return term + mass_offset_dex if key == "log_mstar" else term
 

@@ -7,15 +7,15 @@ A formula that needs a column which the table lacks is `ABSENT`, and false.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from hifrac.tables.angles import parse_angles
-from hifrac.tables.numbers import element, mark_sentinels, parse_numbers
+from hifrac.tables.numbers import element, mark_sentinels, matches, parse_numbers, trimmed
 
-Rows = pa.Table | pa.RecordBatch
+Rows: TypeAlias = pa.Table | pa.RecordBatch
 Cache = dict["Term", np.ndarray]
 
 
@@ -25,6 +25,9 @@ class Term:
 
     def leaves(self) -> Iterator["Term"]:
         yield self
+
+    def columns(self) -> list[str]:
+        return [leaf.name for leaf in self.leaves() if isinstance(leaf, Cells)]
 
     def __add__(self, other: "Term | float") -> "Term":
         if isinstance(other, Term) or other > 0:
@@ -88,6 +91,19 @@ class Cells(Term):
 
 
 @dataclass(frozen=True)
+class Matching(Cells):
+    """1 in the rows whose text matches, and 0 elsewhere."""
+
+    pattern: str = ""
+
+    def evaluate(self, rows: Rows, cache: Cache) -> np.ndarray:
+        return matches(trimmed(rows[self.name]), self.pattern).astype(float)
+
+    def __str__(self) -> str:
+        return f"({self.name} has {self.pattern})"
+
+
+@dataclass(frozen=True)
 class Unclear(Term):
     """A reading that the user must settle. It stops the run only if nothing else supplies the input."""
 
@@ -136,6 +152,11 @@ def formula(
     """`function` must be defined at the top of a module, so that the result can be pickled."""
     terms = tuple(operand if isinstance(operand, Term) else Constant(operand) for operand in operands)
     return Formula(function, template, terms, spreads) if all(terms) else ABSENT
+
+
+def labelled(term: Term, text: str) -> Term:
+    """The same values, described in fewer words."""
+    return formula(np.asarray, text, term, spreads=False)
 
 
 def _first_finite(*options: np.ndarray) -> np.ndarray:

@@ -8,7 +8,18 @@ import numpy as np
 from hifrac.tables.conventions import offsets
 from hifrac.tables.conventions.inputs import LIGHT_KMS, Inputs, present
 from hifrac.tables.header import Header
-from hifrac.tables.terms import Cells, Constant, Term, apparent, first, formula, log10, where, within
+from hifrac.tables.terms import (
+    Cells,
+    Constant,
+    Term,
+    apparent,
+    first,
+    formula,
+    labelled,
+    log10,
+    where,
+    within,
+)
 
 
 def _distances(header: Header, *velocity_names: str) -> Inputs:
@@ -59,8 +70,9 @@ def alpha40(header: Header) -> Inputs:
 
 def _without_dust_correction(header: Header) -> tuple[Term, Term]:
     """M_i and g−i. The catalogue removed γ log(a/b) of the galaxy's own dust from each band."""
-    typical = Constant(-math.log10(offsets.DURBALA_TYPICAL_AXIS_RATIO))
-    log_a_over_b = first(log10(within(header.find("b/a"), above=0)) * -1, typical)
+    typical = Constant(-math.log10(offsets.TYPICAL_AXIS_RATIO))
+    measured = log10(within(header.find("b/a"), above=0)) * -1
+    log_a_over_b = labelled(first(measured, typical), "log10(a/b)") if measured else typical
     slope_g, slope_i = header.find("Ag"), header.find("Ai")
     return (
         header.find_between(-30, 0, "iMAG") + slope_i * log_a_over_b,

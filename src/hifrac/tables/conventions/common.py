@@ -3,7 +3,7 @@
 from hifrac.tables import units
 from hifrac.tables.conventions.inputs import BANDS, NAMES, Inputs, declared_key, find_input, present, read_as
 from hifrac.tables.header import Header
-from hifrac.tables.terms import ABSENT, Term, Unclear, apparent
+from hifrac.tables.terms import ABSENT, Matching, Term, Unclear, apparent, labelled
 
 _STEMS = {
     "cz_kms": "cz",
@@ -11,11 +11,23 @@ _STEMS = {
     **dict.fromkeys(("r50_arcsec", "r50_kpc"), "r50"),
     **dict.fromkeys(("r90_arcsec", "r90_kpc"), "r90"),
 }
-_POSITION_ALIASES = {
+_POSITION_ALIASES: dict[str, tuple[str, ...]] = {
     "ra": ("_RAJ2000", "RAJ2000", "RAdeg", "RA_ICRS", "right_ascension", "objra", "ALPHA_J2000", "target_ra"),
-    "dec": ("_DEJ2000", "DEJ2000", "DECJ2000", "DEdeg", "DECdeg", "DE_ICRS", "declination", "objdec"),
+    "dec": (
+        "_DEJ2000",
+        "DEJ2000",
+        "DECJ2000",
+        "DEdeg",
+        "DECdeg",
+        "DE_ICRS",
+        "declination",
+        "objdec",
+        "DELTA_J2000",
+        "target_dec",
+        "DE",
+        "decl",
+    ),
 }
-_POSITION_ALIASES["dec"] += ("DELTA_J2000", "target_dec", "DE", "decl")
 _ALIASES = {
     "redshift": ("z_spec", "spec_z", "zsp", "z_helio", "z_hel"),
     "cz_kms": ("cz_helio", "cz_hel", "v_helio", "v_hel", "HRV", "RVel", "velocity"),
@@ -27,7 +39,7 @@ _ALIASES = {
     "axis_ratio": ("b/a", "axial_ratio", "b_over_a"),
     "log_mstar": ("lgMstar", "log10_mstar", "logMs", "log_stellar_mass", "mstar", "stellar_mass"),
     "log_sfr": ("lgSFR", "log10_sfr"),
-    "log_mhi": ("lgMHI", "log10_mhi", "mhi"),
+    "log_mhi": ("log10_mhi", "mhi"),
 }
 _BRIGHTEST_GALAXY_MAG = 5
 _LARGEST_BARE_REDSHIFT = 8
@@ -75,16 +87,30 @@ def bare_z(header: Header) -> tuple[Term, Term]:
     )
 
 
+def _split_positions(header: Header) -> Inputs:
+    """Journal tables give hours, minutes, seconds and the sign a column each."""
+
+    def sum_of(whole: str, minutes: str, seconds: str) -> Term:
+        coarse = header.find(whole) + header.find(minutes) / 60
+        return coarse + header.find(seconds) / 3600 or coarse
+
+    sign = Matching("DE-", pattern="[-−]") * -2 + 1
+    return {
+        "ra": labelled(sum_of("RAh", "RAm", "RAs") * 15, "RAh:RAm:RAs"),
+        "dec": labelled(sum_of("DEd", "DEm", "DEs") * sign, "DE-DEd:DEm:DEs"),
+    }
+
+
 def positions(header: Header) -> Inputs:
-    inputs = {}
+    inputs = _split_positions(header) if "DE-" in header.names else {}
     for key, aliases in _POSITION_ALIASES.items():
         sky_coord = [name for name in header.names if name.lower().endswith(f".{key}")]
-        inputs[key] = find_input(header, key, *aliases, *sky_coord)
+        inputs[key] = inputs.get(key) or find_input(header, key, *aliases, *sky_coord)
     return present(inputs)
 
 
 def common_names(header: Header) -> Inputs:
-    """Names in wide use, for a table that is no survey we know."""
+    """Names in wide use, for inputs that nothing else supplies."""
     inputs = {}
     for key, aliases in _ALIASES.items():
         inputs[key] = find_input(header, key, *aliases)
@@ -93,7 +119,9 @@ def common_names(header: Header) -> Inputs:
         )
     if isinstance(inputs["distance_mpc"], Unclear) and not inputs["distance_mpc"].candidates:
         inputs["distance_mpc"] = ABSENT  # A cross-match's `dist` is an angle.
-    inputs["redshift"] = inputs["redshift"] or bare_z(header)[0]
+    if not inputs["redshift"]:
+        inputs["redshift"] = bare_z(header)[0]
+        inputs["redshift_err"] = header.find(*_error_names("z")) if inputs["redshift"] else ABSENT
     # Beside B or V, Rmag and Imag are Vega magnitudes in other filters.
     johnson = any(name in header.names for name in ("Bmag", "Vmag"))
     for band in BANDS:

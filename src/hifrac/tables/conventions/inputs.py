@@ -10,6 +10,7 @@ from hifrac.tables.terms import Term, Unclear, apparent, log10, magnitude
 Inputs = dict[str, Term]
 
 LIGHT_KMS = 299_792.458
+TYPICAL_EBV = 0.03
 SDSS_BANDS = ("u", "g", "r", "i", "z")
 BANDS = ("nuv", *SDSS_BANDS)
 COLOURS = ("nuv_r", "u_r", "g_r", "g_i")
@@ -33,6 +34,7 @@ UNITS: dict[str, str | None] = {
     "r90_kpc": "kpc",
     **dict.fromkeys(["axis_ratio", "log_mstar", "log_sfr", "log_mhi", "log_mhi_limit"]),
     "log_mhi_distance_mpc": "Mpc",
+    "log_mstar_distance_mpc": "Mpc",
 }
 NAMES = (*UNITS, *(f"{name}_err" for name in UNITS))
 

@@ -82,8 +82,8 @@ def nsa(header: Header) -> Inputs:
             "redshift": within(header.find("nsa_z", "nsa_redshift") or header.find_between(-1, 1, "Z")),
             "distance_mpc": where(flow_z * (LIGHT_KMS / OUR_H0), flow_z, below=_FLOW_MODEL_BELOW_Z),
             **_photometry(header),
-            "r50_arcsec": positive("PETRO_TH50", "ELPETRO_TH50_R"),
-            "r90_arcsec": positive("PETRO_TH90", "ELPETRO_TH90_R"),
+            "r50_arcsec": positive("PETRO_TH50", "ELPETRO_TH50_R") * offsets.NSA_RADIUS_FACTOR,
+            "r90_arcsec": positive("PETRO_TH90", "ELPETRO_TH90_R") * offsets.NSA_RADIUS_FACTOR,
             "axis_ratio": axis_ratio,
             "log_mstar": at_our_h0("log_mstar", mass, _ATLAS_H0),
         }

@@ -1,7 +1,8 @@
 """What puts each survey on the common scale. Offsets are added, and factors multiply.
 
-The scale is SDSS model colours, SDSS total magnitudes, circular Petrosian radii and MPA-JHU masses, with
-α.100's HI masses. The figures are medians over the galaxies that two catalogues share.
+The scale is SDSS model colours, SDSS total magnitudes, circular Petrosian radii and MPA-JHU masses. HI masses
+agree once they are on one distance. `python -m benchmarks.survey_scales` shows what differences remain between
+the galaxies that two surveys share.
 """
 
 # Added to log M* on each scale. The initial mass functions follow Madau & Dickinson (2014).
@@ -12,24 +13,21 @@ MASS_SCALES_DEX = {
     "salpeter": -0.18,
     "taylor": 0.04,
     "gswlc": -0.09,
-    "resolve": 0.09,
+    "resolve": 0.0,
     "nsa": 0.0,
 }
 
-RESOLVE_MAG = {"nuv": 0.0, "u": 0.11, "g": 0.01, "r": 0.0, "i": 0.0, "z": 0.0}
-RESOLVE_R50_FACTOR = 1 / 1.4
-RESOLVE_R90_FACTOR = 1 / 1.4
-RESOLVE_LOG_MHI = 0.06
+RESOLVE_MAG = {"nuv": 0.12, "u": 0.23, "g": 0.13, "r": 0.12, "i": 0.12, "z": 0.13}
+# RESOLVE's and ECO's radii lie along the major axis. A Petrosian one is radius × factor × (b/a)**power.
+RESOLVE_RADII = {"r50": (0.79, 0.2), "r90": (0.68, 0.05)}
 
-# From the rest-frame, dust-corrected u−r to the model colour.
-ECO_U_R = 0.23 + 0.11
-ECO_R50_FACTOR = 1 / 1.4
-ECO_R90_FACTOR = 1 / 1.4
+ECO_MAG_R = 0.07
+# The rest-frame, dust-corrected u−r is this intercept + slope × the model colour, with this scatter.
+ECO_U_R_INTERCEPT, ECO_U_R_SLOPE, ECO_U_R_SCATTER = -0.22, 0.907, 0.26
 
-XGASS_LOG_MHI = 0.03
-
-DURBALA_LOG_SFR = 0.0
-# Stands in for b/a when the dust correction is undone from table 2 alone.
-DURBALA_TYPICAL_AXIS_RATIO = 0.55
+DURBALA_LOG_SFR = -0.07
+# Stands in for a missing b/a in the conversions that need one.
+TYPICAL_AXIS_RATIO = 0.55
 
 NSA_MAG = {"nuv": 0.0, "u": 0.0, "g": 0.0, "r": 0.0, "i": 0.0, "z": 0.0}
+NSA_RADIUS_FACTOR = 0.9

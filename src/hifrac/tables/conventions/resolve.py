@@ -8,7 +8,7 @@ import numpy as np
 from hifrac.tables.conventions import offsets
 from hifrac.tables.conventions.inputs import BANDS, LIGHT_KMS, Inputs, present
 from hifrac.tables.header import OUR_H0, Header
-from hifrac.tables.terms import Term, first, formula, log10, where, within
+from hifrac.tables.terms import Constant, Term, first, formula, labelled, log10, where, within
 
 # The surveys' `cz` adds 300 km/s towards l = 90°, b = 0° to the heliocentric velocity.
 _LOCAL_GROUP_KMS = 300.0
@@ -31,11 +31,19 @@ def _shared(header: Header) -> Inputs:
     velocity = (
         header.find("czhel", unit="km/s") or formula(_heliocentric, "heliocentric({})", cz, ra, dec) or cz
     )
+    axis_ratio = _positive(header, "axialratio", "b/a", "b_a")
+    flattening = first(axis_ratio, Constant(offsets.TYPICAL_AXIS_RATIO))
+    radii = {
+        f"{name}_arcsec": _positive(header, name) * factor * formula(np.power, "{}^{}", flattening, Constant(power))
+        for name, (factor, power) in offsets.RESOLVE_RADII.items()
+    }
     return {
+        **radii,
         "ra": ra,
         "dec": dec,
         "redshift": velocity / LIGHT_KMS,
-        "axis_ratio": _positive(header, "axialratio", "b/a", "b_a"),
+        "axis_ratio": axis_ratio,
+        "log_mstar_distance_mpc": cz / OUR_H0,
         "log_mstar": _positive(header, "logmstar") + offsets.MASS_SCALES_DEX["resolve"],
     }
 
@@ -43,15 +51,17 @@ def _shared(header: Header) -> Inputs:
 def _hi(header: Header) -> Inputs:
     measured, deconfused = _positive(header, "mhidet"), _positive(header, "mhi_corr")
     deconfused = where(where(deconfused, header.find("confused"), above=0), measured, above=0)
-    mass = first(deconfused, measured)
+    mass = labelled(
+        first(deconfused, measured), "mhi_corr where confused, else " * bool(deconfused) + "mhidet"
+    )
     spread = formula(np.hypot, "hypot({}, {})", header.find("emhi_corr_rand"), header.find("emhi_corr_sys"))
     error = first(where(within(spread, above=0), deconfused, above=0), _positive(header, "e_mhidet"))
     if not mass:
         return {}
     return {
-        "log_mhi": log10(mass) + offsets.RESOLVE_LOG_MHI,
+        "log_mhi": log10(mass),
         "log_mhi_err": error / mass / float(np.log(10)),
-        "log_mhi_limit": log10(_positive(header, "mhilim")) + offsets.RESOLVE_LOG_MHI,
+        "log_mhi_limit": log10(_positive(header, "mhilim")),
         "log_mhi_distance_mpc": header.find("cz", unit="km/s") / OUR_H0,
     }
 
@@ -81,20 +91,21 @@ def resolve(header: Header) -> Inputs:
         inputs["ext_nuv"] /= 10
     if not inputs["mag_r"]:
         inputs["absmag_r"] = within(header.find("absrmag"), below=0) + offsets.RESOLVE_MAG["r"]
-    inputs["r50_arcsec"] = _positive(header, "r50") * offsets.RESOLVE_R50_FACTOR
-    inputs["r90_arcsec"] = _positive(header, "r90") * offsets.RESOLVE_R90_FACTOR
     return present(inputs)
 
 
 def eco(header: Header) -> Inputs:
     if not header.has("modelu_rcorr", "absrmag") or resolve(header):
         return {}
+    u_r = within(header.find("modelu_rcorr"), above=-90)
+    absmag_r = within(header.find("absrmag"), -90, 0) + offsets.ECO_MAG_R
+    # As an apparent magnitude, so that it follows our distance and not the survey's.
+    modulus = log10(header.find("cz", unit="km/s") / OUR_H0) * 5 + 25
     return present(
         {
             **_shared(header),
-            "absmag_r": within(header.find("absrmag"), -90, 0) + offsets.RESOLVE_MAG["r"],
-            "u_r": within(header.find("modelu_rcorr"), above=-90) + offsets.ECO_U_R,
-            "r50_arcsec": _positive(header, "r50") * offsets.ECO_R50_FACTOR,
-            "r90_arcsec": _positive(header, "r90") * offsets.ECO_R90_FACTOR,
+            **({"mag_r": absmag_r + modulus, "ext_r": modulus * 0} if modulus else {"absmag_r": absmag_r}),
+            "u_r": (u_r - offsets.ECO_U_R_INTERCEPT) / offsets.ECO_U_R_SLOPE,
+            "u_r_err": u_r * 0 + offsets.ECO_U_R_SCATTER / offsets.ECO_U_R_SLOPE,
         }
     )

@@ -3,7 +3,7 @@
 from hifrac.tables.conventions.common import bare_z
 from hifrac.tables.conventions.inputs import SDSS_BANDS, Inputs, find_input, present
 from hifrac.tables.header import Header
-from hifrac.tables.terms import ABSENT, Constant, Term, apparent, first, where
+from hifrac.tables.terms import ABSENT, Constant, Term, apparent, first
 
 _GALAXY_MAG_RANGE = (8, 27)
 
@@ -22,7 +22,9 @@ def _bare_bands(header: Header) -> Inputs:
 def _photometry(header: Header) -> Inputs:
     model, dereddened = _family(header, "modelMag"), _family(header, "dered")
     extinction = {band: header.find(f"extinction_{band}", f"ext_{band}") for band in SDSS_BANDS}
-    bare = _bare_bands(header)
+    ours, bare = _family(header, "mag"), _bare_bands(header)
+    if len(ours) >= len(bare):
+        bare = {}
     for band, corrected in dereddened.items():
         extinction[band] = extinction[band] or (model.get(band) or bare.get(band, ABSENT)) - corrected
     restored = {band: corrected + extinction[band] or corrected for band, corrected in dereddened.items()}
@@ -33,7 +35,7 @@ def _photometry(header: Header) -> Inputs:
         ("modelMag", {**restored, **model}),
         ("cModelMag", _family(header, "cModelMag")),
         ("petroMag", _family(header, "petroMag")),
-        ("", _family(header, "mag")),
+        ("", ours),
     ]
     prefix, bands = max(families, key=lambda family: len(family[1]))
     if not prefix:
@@ -41,7 +43,11 @@ def _photometry(header: Header) -> Inputs:
     inputs: Inputs = {f"ext_{band}": term for band, term in extinction.items()}
     for band, term in bands.items():
         inputs[f"mag_{band}"] = term
-        inputs[f"mag_{band}_err"] = header.find(f"{prefix}Err_{band}", f"err_{band}", f"{band}_err")
+        # Alone, `z_err` is the error on a redshift.
+        short = [
+            style.format(band) for style in ("err_{}", "{}_err", "e_{}") if header.has(style.format("r"))
+        ]
+        inputs[f"mag_{band}_err"] = header.find(f"{prefix}Err_{band}", *short)
         if term is dereddened.get(band):
             inputs[f"ext_{band}"] = Constant(0)
     for band in "ri":
@@ -64,10 +70,8 @@ def _total(header: Header, band: str, for_colours: Term | None) -> Inputs:
 
 def _mpa_jhu(header: Header, key: str, stem: str) -> Inputs:
     median = header.find(f"{stem}_p50")
-    return {
-        key: median,
-        f"{key}_err": where((header.find(f"{stem}_p84") - header.find(f"{stem}_p16")) / 2, median),
-    }
+    half_width = (header.find(f"{stem}_p84") - header.find(f"{stem}_p16")) / 2
+    return {key: median, f"{key}_err": half_width}
 
 
 def sdss(header: Header) -> Inputs:

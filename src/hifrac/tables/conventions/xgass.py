@@ -1,22 +1,22 @@
 """The xGASS representative sample (Catinella et al. 2018). Missing values are −99."""
 
-from hifrac.tables.conventions import offsets
 from hifrac.tables.conventions.inputs import Inputs, present
 from hifrac.tables.header import Header
 from hifrac.tables.terms import Term, first, log10, where, within
 
+_MARKS = ("GASS", "zSDSS", "lgMstar", "model_r", "petrR50_r", "NUVr", "HIsrc")
 _NON_DETECTION = 4
 
 
 def xgass(header: Header) -> Inputs:
-    if sum(map(header.has, ("GASS", "zSDSS", "lgMstar", "model_r", "petrR50_r", "NUVr", "HIsrc"))) < 3:
+    if sum(map(header.has, _MARKS)) < 3 and not header.has("HIsrc", "lgMHI"):
         return {}
 
     def column(name: str, unit: str | None = None) -> Term:
         return within(header.find(name, unit=unit), above=-90)
 
     # For a non-detection, lgMHI is the upper limit; without HIsrc it cannot be used.
-    mass, source = column("lgMHI") + offsets.XGASS_LOG_MHI, column("HIsrc")
+    mass, source = column("lgMHI"), column("HIsrc")
     return present(
         {
             "redshift": column("zSDSS"),
@@ -28,9 +28,10 @@ def xgass(header: Header) -> Inputs:
             "r90_arcsec": column("petrR90_r", "arcsec"),
             "axis_ratio": column("expAB_r"),
             "log_mstar": column("lgMstar"),
+            "log_mstar_distance_mpc": column("Dlum", "Mpc"),
             "log_sfr": first(column("lgSFR_tot_median"), log10(within(column("SFR_best"), above=0))),
             "log_mhi": where(mass, source, below=_NON_DETECTION),
             "log_mhi_limit": where(mass, source, above=_NON_DETECTION - 1),
-            "log_mhi_distance_mpc": column("Dlum", "Mpc") if mass and source else mass * source,
+            "log_mhi_distance_mpc": column("Dlum", "Mpc"),
         }
     )

@@ -15,10 +15,12 @@ from hifrac.tables.append import described, field_text
 from hifrac.tables.arrays import (
     Column,
     any_to_arrow,
+    compacted,
     contiguous,
     from_numpy,
     is_number,
     is_vector,
+    joined,
     string_bytes,
     strings,
     to_numpy,
@@ -102,8 +104,9 @@ def padded_bytes(cells: pa.Array, width: int | None = None) -> np.ndarray:
 
 def _text_to_numpy(array: pa.Array) -> np.ndarray:
     if pa.types.is_dictionary(array.type):
+        array = compacted(array)
         words = _text_to_numpy(pa.concat_arrays([as_text(array.dictionary), strings([""])]))
-        return words[to_numpy(array.indices)]
+        return words.take(to_numpy(array.indices, len(words) - 1))
     encoded = padded_bytes(as_text(array))
     codes = encoded[:, None].view(np.uint8)
     if codes.max(initial=0) < 128:
@@ -121,8 +124,7 @@ def regular(array: pa.Array) -> pa.Array:
 
 
 def to_astropy_column(field: pa.Field, column: Column) -> astropy.table.Column:
-    array = column.chunk(0) if isinstance(column, pa.ChunkedArray) and column.num_chunks == 1 else column
-    array, shape = flattened(regular(contiguous(array) if isinstance(array, pa.ChunkedArray) else array))
+    array, shape = flattened(regular(joined(column)))
     if pa.types.is_dictionary(array.type) and is_number(array.type.value_type):
         array = contiguous(array)
     if is_number(array.type) or pa.types.is_boolean(array.type):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO, cast
 
 from hifrac.errors import HifracError
-from hifrac.tables.formats.stream import Opener, Stream
+from hifrac.tables.formats.stream import Stream
 from hifrac.tables.formats.text_reader import read_text
 
 _HEAD_BYTES = 1 << 16
@@ -27,8 +27,8 @@ _NOT_TABLES = {
 }
 
 
-def _gunzip(path: Path) -> IO[bytes]:
-    return cast(IO[bytes], gzip.open(path))
+def _open(path: Path, zipped: bool = False) -> IO[bytes]:
+    return cast(IO[bytes], gzip.open(path)) if zipped else path.open("rb")
 
 
 def _readme(path: Path) -> Path | None:
@@ -46,7 +46,7 @@ def read_file(path: Path, keep_text: bool, scratch: Callable[[], Path]) -> Strea
     """Each library is imported only for a file that needs it."""
     with path.open("rb") as file:
         zipped = file.read(2) == b"\x1f\x8b"
-    opener: Opener = partial(_gunzip, path) if zipped else partial(path.open, "rb")
+    opener = partial(_open, path, zipped)
     with opener() as file:
         head = file.read(_HEAD_BYTES)
     for signature, kind in _NOT_TABLES.items():
@@ -67,7 +67,7 @@ def read_file(path: Path, keep_text: bool, scratch: Callable[[], Path]) -> Strea
         from hifrac.tables.formats.xlsx import save_as_csv
 
         save_as_csv(opener, path := scratch())
-        return read_text(partial(path.open, "rb"), None, keep_text)
+        return read_text(partial(_open, path), None, keep_text)
     if re.match(rb"(?s).{0,3}\s*<", head) and re.search(rb"<(\w+:)?VOTABLE", head):
         from hifrac.tables.formats.astropy_files import read_votable
 

@@ -19,7 +19,7 @@ from astropy.io import fits
 
 from hifrac.errors import HifracError
 from hifrac.tables.append import field_text
-from hifrac.tables.arrays import contiguous, is_number, is_vector, numpy_dtype, to_numpy
+from hifrac.tables.arrays import compacted, contiguous, is_number, is_vector, numpy_dtype, to_numpy
 from hifrac.tables.formats.astropy_files import through_astropy
 from hifrac.tables.formats.astropy_tables import flattened, padded_bytes, parse_unit, table_meta
 from hifrac.tables.formats.fits_reader import BLOCK_BYTES
@@ -60,7 +60,7 @@ class _Column:
     def see(self, array: pa.Array) -> None:
         if pa.types.is_dictionary(array.type):
             self.has_nulls |= array.null_count > 0
-            array = array.dictionary
+            array = compacted(array).dictionary
         if is_vector(array.type) and not pa.types.is_fixed_size_list(array.type):
             self.list_sizes |= set(np.unique(to_numpy(pc.list_value_length(array).drop_null())).tolist())
         elements, _ = self._elements(array)
@@ -85,6 +85,7 @@ class _Column:
     def stored(self, array: pa.Array) -> np.ndarray:
         """The values as FITS holds them, in native byte order."""
         if pa.types.is_dictionary(array.type) and not array.null_count:
+            array = compacted(array)
             return self.stored(array.dictionary)[to_numpy(array.indices)]
         elements, shape = self._elements(array)
         if elements.type == pa.string():
@@ -155,7 +156,7 @@ def write_fits(
     check_fits_names(schema.names)
     columns, n_rows = [_Column(source) for source in schema], 0
     # Beside the output, since the system's temporary folder is often small or held in memory.
-    with tempfile.SpooledTemporaryFile(BATCH_BYTES, dir=Path(file.name).parent) as waiting:
+    with tempfile.SpooledTemporaryFile(BATCH_BYTES, dir=str(Path(file.name).parent)) as waiting:
         with pa.ipc.new_stream(waiting, schema) as spool:
             for batch in batches:
                 for column, array in zip(columns, batch.columns, strict=True):

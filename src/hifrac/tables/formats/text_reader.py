@@ -50,7 +50,7 @@ def read_text(opener: Opener, n_bytes: int | None, keep_text: bool) -> Stream:
     names = [layout.names[index] or f"column_{index + 1}" for index in kept]
     check_names(names)
     finders = [TypeFinder(mark) for mark in _decimal_marks([first[index] for index in kept], layout)]
-    descriptions = dict(found.groups() for line in lines if (found := _VIZIER_COLUMN.match(line)))
+    descriptions = {found[1]: found[2] for line in lines if (found := _VIZIER_COLUMN.match(line))}
     padded = bool(descriptions) or layout.separator == "|"
     reported: set[str] = set()
 
