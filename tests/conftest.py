@@ -35,3 +35,11 @@ def cli(capfd):
         return Finished(status, *capfd.readouterr())
 
     return call
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_downloads():
+    """Requests refuses this scheme without opening a socket, so no test can reach a real address."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HIFRAC_MIRROR", "nowhere://")
+        yield

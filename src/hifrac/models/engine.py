@@ -1,16 +1,19 @@
 """Running compiled functions on any number of rows."""
 
 import os
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from platformdirs import user_cache_path
 
 BLOCK_ROWS = 2048
+T = TypeVar("T")
 
 
 @cache
@@ -33,6 +36,25 @@ def worker_threads() -> int:
     return min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
 
+_worker = threading.local()
+
+
+def in_threads(function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+    """`map` on every core, in order, and only a few items ahead of the consumer so that memory is bounded."""
+    if getattr(_worker, "busy", False):  # The outer call already fills the cores.
+        yield from map(function, items)
+        return
+    n_threads = worker_threads()
+    with ThreadPoolExecutor(n_threads, initializer=setattr, initargs=(_worker, "busy", True)) as pool:
+        pending: deque[Future[T]] = deque()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * n_threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
 def in_blocks(function: Callable[..., Any], *arrays: np.ndarray, block_rows: int = BLOCK_ROWS) -> Any:
     """Apply a jitted function along the last axis of its arguments and results, and return NumPy arrays.
 
@@ -52,6 +74,5 @@ def in_blocks(function: Callable[..., Any], *arrays: np.ndarray, block_rows: int
 
     results = [one_block(0)]
     if n_rows > block_rows:
-        with ThreadPoolExecutor(worker_threads()) as pool:
-            results += pool.map(one_block, range(block_rows, n_rows, block_rows))
+        results += in_threads(one_block, range(block_rows, n_rows, block_rows))
     return jax.tree.map(lambda *parts: np.concatenate(parts, axis=-1), *results)

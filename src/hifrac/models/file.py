@@ -30,7 +30,7 @@ NETWORK_KINDS = {
 class Calibration:
     """Corrections measured on held-out galaxies, which every prediction gets.
 
-    Each mixture is stretched about its median component by `stretch` and moved by `shift_dex`.
+    Each component's width is multiplied by `stretch`, and its mean moved by `shift_dex`.
     `shared_error_dex` is the zero-point error common to a catalogue, and is added to every width.
     """
 

@@ -41,6 +41,10 @@ class Network(ABC):
         """The pass that early stopping scores, where the full prediction would be too slow."""
         return self.prediction_pass(params, inputs)
 
+    def outside_domain(self, params: Params, inputs: jax.Array) -> jax.Array | bool:
+        """Which rows the network knows to be unlike its training data."""
+        return False
+
     def penalty(self, params: Params, n_rows: int) -> jax.Array | float:
         """A prior on the weights, added to the mean loss over `n_rows` training rows."""
         return 0.0

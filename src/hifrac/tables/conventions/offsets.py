@@ -13,7 +13,7 @@ MASS_SCALES_DEX = {
     "salpeter": -0.18,
     "taylor": 0.04,
     "gswlc": -0.09,
-    "resolve": 0.0,
+    "resolve": 0.02,
     "nsa": 0.0,
 }
 
@@ -21,11 +21,11 @@ RESOLVE_MAG = {"nuv": 0.12, "u": 0.23, "g": 0.13, "r": 0.12, "i": 0.12, "z": 0.1
 # RESOLVE's and ECO's radii lie along the major axis. A Petrosian one is radius × factor × (b/a)**power.
 RESOLVE_RADII = {"r50": (0.79, 0.2), "r90": (0.68, 0.05)}
 
-ECO_MAG_R = 0.07
+ECO_MAG_R = 0.12
 # The rest-frame, dust-corrected u−r is this intercept + slope × the model colour, with this scatter.
 ECO_U_R_INTERCEPT, ECO_U_R_SLOPE, ECO_U_R_SCATTER = -0.22, 0.907, 0.26
 
-DURBALA_LOG_SFR = -0.07
+DURBALA_LOG_SFR = -0.05
 # Stands in for a missing b/a in the conversions that need one.
 TYPICAL_AXIS_RATIO = 0.55
 

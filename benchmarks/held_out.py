@@ -1,0 +1,81 @@
+"""Models fitted with some galaxies held out of every survey, for the other benchmarks to score.
+
+Fits are kept in hifrac's cache, under a hash of the recipe and of the training rows.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import jax
+import numpy as np
+
+import hifrac.models
+from hifrac.models.file import read_model_file
+from hifrac.models.model import Model
+from hifrac.models.recipe import Recipe, read_recipe
+from hifrac.surveys.download import cache_folder
+from hifrac.surveys.survey import Survey
+from hifrac.surveys.training_set import load_training_set
+from hifrac.tables.reading import Columns
+from hifrac.workflows.rebuild import fit_recipe, sample_for
+
+N_FOLDS = 5
+# The recipe was chosen on folds drawn with another seed, and on rows that these never score together.
+TEST_SEED, VALIDATION_SEED = 21, 7
+FITTING_CODE = ("population", "population_network", "teacher", "distillation", "mock_catalogues", "direct")
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Galaxy ids that no model here has seen."""
+
+    ids: np.ndarray
+
+    def model(self, recipe: str | Recipe = "population") -> Model:
+        recipe = read_recipe(recipe) if isinstance(recipe, str) else recipe
+        sample = sample_for(recipe, self.ids)
+        digest = hashlib.sha256(recipe.model_dump_json(exclude={"calibration"}).encode())
+        for array in jax.tree.leaves((sample.values, sample.errors, sample.seen)):
+            digest.update(np.ascontiguousarray(array))
+        for module in FITTING_CODE:
+            digest.update(Path(hifrac.models.__file__).with_name(f"{module}.py").read_bytes())
+        path = cache_folder() / "held-out" / f"{digest.hexdigest()[:20]}.safetensors"
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            fit_recipe(recipe, sample).save(path)
+        return Model(read_model_file(path))
+
+    def mask(self, name: str) -> np.ndarray:
+        """Which rows of a survey are held out and fit to be scored."""
+        return np.isin(load_training_set().galaxy_ids[name], self.ids) & survey(name).scored
+
+    def rows(self, name: str) -> Columns:
+        """Those rows, with that survey's own columns only."""
+        return survey(name).rows(self.mask(name))
+
+
+def survey(name: str) -> Survey:
+    return load_training_set().surveys[name]
+
+
+def folds(seed: int = TEST_SEED) -> Iterator[HeldOut]:
+    """Five parts of all the galaxies, at random."""
+    ids = np.unique(np.concatenate(list(load_training_set().galaxy_ids.values())))
+    for part in np.array_split(np.random.default_rng(seed).permutation(ids), N_FOLDS):
+        yield HeldOut(part)
+
+
+def whole_survey(name: str) -> HeldOut:
+    return HeldOut(np.unique(load_training_set().galaxy_ids[name]))
+
+
+def sky_region(ra_range: tuple[float, float] = (200.0, 240.0)) -> HeldOut:
+    """Every galaxy in a range of right ascension."""
+    data = load_training_set()
+    inside = (
+        data.galaxy_ids[name][(s.galaxies.ra >= ra_range[0]) & (s.galaxies.ra < ra_range[1])]
+        for name, s in data.surveys.items()
+    )
+    return HeldOut(np.unique(np.concatenate(list(inside))))

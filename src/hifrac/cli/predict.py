@@ -1,0 +1,75 @@
+"""`hifrac predict`."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hifrac.cli.options import (
+    CatalogArgument,
+    ColumnOption,
+    H0Option,
+    MassScaleOption,
+    ModelOption,
+    column_choices,
+)
+from hifrac.progress import notes
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+SHOWN = ("log_mhi_p50", "log_mhi_p16", "log_mhi_p84", "log_gs_p50", "hifrac_distance_mpc", "hifrac_flags")
+TERMINAL_ROWS = 50
+PIPE_ROWS = 100_000
+WIDEST_CELL = 40
+
+
+def command(
+    catalog: CatalogArgument,
+    output: Annotated[
+        str | None,
+        typer.Option(
+            "--output", "-o", metavar="OUT", help="The extension picks the format; - is CSV on stdout."
+        ),
+    ] = None,
+    model: ModelOption = "population",
+    column: ColumnOption = None,
+    h0: H0Option = None,
+    mass_scale: MassScaleOption = None,
+) -> None:
+    """Give each galaxy's HI mass, with its interval. Without -o, show them in the terminal."""
+    from hifrac.models.model import load
+    from hifrac.tables.source import open_catalog
+    from hifrac.workflows.predict import predict, predicted_rows
+
+    columns = column_choices(column)
+    if output is not None:
+        n_rows = predict(catalog, output, model=model, columns=columns, h0=h0, mass_scale=mass_scale)
+        notes.info("Wrote %s rows to %s", f"{n_rows:,}", output)
+        return
+    predictor, most = load(model), TERMINAL_ROWS if sys.stdout.isatty() else PIPE_ROWS
+    with open_catalog(catalog) as source:
+        reading = predictor.read_columns(source, columns, h0=h0, mass_scale=mass_scale)
+        schema, batches = predicted_rows(predictor, source, reading)
+        names = list(dict.fromkeys([schema.names[0], *SHOWN]))
+        rows, n_rows = [names], 0
+        for batch in batches:
+            shown = batch.slice(0, max(most - n_rows, 0))
+            rows += map(list, zip(*(_cells(shown[name], name) for name in names), strict=True))
+            n_rows += len(batch)
+    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+    for *cells, flags in rows:
+        print(*map(str.rjust, cells, widths), flags, sep="  ")
+    if n_rows > most:
+        notes.info("Showing %s of %s rows. Use -o FILE for all rows and columns.", f"{most:,}", f"{n_rows:,}")
+
+
+def _cells(column: "pa.Array", name: str) -> list[str]:
+    if name == "hifrac_flags":
+        return column.to_pylist()
+    texts = (
+        "-" if value is None else f"{value:.2f}" if name in SHOWN else str(value)
+        for value in column.to_pylist()
+    )
+    # A cell's control characters must not reach the terminal.
+    return [(text if text.isprintable() else ascii(text))[:WIDEST_CELL] for text in texts]

@@ -1,0 +1,74 @@
+"""Distances in a flat universe with H0 = 70 and Ωm = 0.3, by series that hold to 10⁻⁴ out to z = 0.15."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hifrac.galaxies.flags import Flag, raised
+from hifrac.galaxies.inputs import Inputs, first_known, or_else
+
+LIGHT_SPEED_KMS = 299_792.458
+HUBBLE_DISTANCE_MPC = LIGHT_SPEED_KMS / 70
+MAX_REDSHIFT = 0.15
+NEARBY_KMS = 3000
+PECULIAR_VELOCITY_KMS = 300
+# The Sun's motion against the CMB (Planck 2018).
+SUN_SPEED_KMS, APEX_RA_RAD, APEX_DEC_RAD = 369.82, 2.931141, -0.121196
+
+
+def cmb_redshift(heliocentric: np.ndarray, ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
+    """Rows without a position keep their heliocentric redshift."""
+    ra, dec = (np.radians(angle.astype(np.float32)) for angle in (ra, dec))
+    apex_sin, apex_cos = float(np.sin(APEX_DEC_RAD)), float(np.cos(APEX_DEC_RAD))
+    towards_apex = apex_sin * np.sin(dec) + apex_cos * np.cos(dec) * np.cos(ra - APEX_RA_RAD)
+    beta = or_else(SUN_SPEED_KMS / LIGHT_SPEED_KMS * towards_apex, 0)
+    return (heliocentric + beta) / (1 - beta)
+
+
+def comoving_distance_mpc(z: np.ndarray) -> np.ndarray:
+    return HUBBLE_DISTANCE_MPC * z * (1 + z * (-0.225 + z * (-0.04875 + z * 0.055)))
+
+
+def redshift_at(luminosity_distance_mpc: np.ndarray) -> np.ndarray:
+    hubble_law = luminosity_distance_mpc / HUBBLE_DISTANCE_MPC
+    z = np.minimum(hubble_law, 1)
+    for _ in range(4):
+        z = np.minimum(hubble_law / (1 + z * (0.775 - 0.273 * z)), 1)
+    return z
+
+
+@dataclass(frozen=True)
+class Distances:
+    luminosity_mpc: np.ndarray
+    redshift: np.ndarray  # the cosmological one that goes with that distance
+    error_dex: np.ndarray
+    flags: np.ndarray
+
+
+def distances(inputs: Inputs) -> Distances:
+    """A distance column wins. Otherwise the redshift goes to the CMB frame, where there are positions."""
+    given, heliocentric = inputs.filled(inputs("distance_mpc")), inputs.filled(inputs("redshift"))
+    ra, dec = inputs("ra"), inputs("dec")
+    z = heliocentric if ra is None or dec is None else cmb_redshift(heliocentric, ra, dec)
+    from_redshift = np.isnan(given)
+    no_distance = from_redshift & (np.minimum(z, heliocentric) <= 0)
+    z = np.where(no_distance, np.nan, z)
+    distance = inputs.filled(
+        first_known(inputs("distance_mpc"), (1 + heliocentric) * comoving_distance_mpc(z))
+    )
+    relative_error = inputs.filled(inputs("redshift_err")) / z
+    nearby = from_redshift & (np.minimum(z, heliocentric) < NEARBY_KMS / LIGHT_SPEED_KMS)
+    # Farther out, peculiar velocities are part of the scatter that the model has learnt.
+    excess = (PECULIAR_VELOCITY_KMS / LIGHT_SPEED_KMS / z) ** 2 - (PECULIAR_VELOCITY_KMS / NEARBY_KMS) ** 2
+    relative_error = np.sqrt(or_else(relative_error, 0) ** 2 + np.fmax(excess, 0))
+    too_far = heliocentric > MAX_REDSHIFT
+    if not from_redshift.all():
+        z = np.where(from_redshift, z, redshift_at(given))
+        too_far |= ~from_redshift & (z > MAX_REDSHIFT)
+        declared = or_else(inputs.filled(inputs("distance_mpc_err")) / given, 0)
+        relative_error = np.where(from_redshift, relative_error, declared)
+    flags = (
+        raised(Flag.NO_DISTANCE, no_distance) | raised(Flag.TOO_FAR, too_far) | raised(Flag.NEARBY, nearby)
+    )
+    error_dex = np.minimum(relative_error, 1) * 0.4343
+    return Distances(np.where(too_far, np.nan, distance), np.minimum(z, MAX_REDSHIFT), error_dex, flags)

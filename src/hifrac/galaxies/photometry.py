@@ -1,0 +1,147 @@
+"""Colours and luminosity, corrected for Galactic extinction, from whichever bands a row has."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hifrac.galaxies.inputs import BANDS, Inputs, Values, first_known, or_else
+
+# A_band / E(B−V): Schlafly & Finkbeiner 2011, and Yuan et al. 2013 for the NUV.
+REDDENING = {"nuv": 7.24, "u": 4.239, "g": 3.303, "r": 2.285, "i": 1.698, "z": 1.263}
+TYPICAL_EBV = 0.03
+COLOURS = {"nuv_r": ("nuv", "r"), "u_r": ("u", "r"), "g_r": ("g", "r"), "g_i": ("g", "i"), "r_z": ("r", "z")}
+# A typical galaxy's (band − r) at g−r = 0.6, and its slope with g−r: `python -m benchmarks.survey_scales`.
+TYPICAL_G_R = 0.6
+SPECTRUM = {
+    "nuv": (3.3, 6.5),
+    "u": (1.95, 2.4),
+    "g": (0.6, 1),
+    "r": (0, 0),
+    "i": (-0.31, -0.45),
+    "z": (-0.52, -0.9),
+}
+G_R_SCATTER = 0.17
+# K(band)/z in the same form, from the NASA-Sloan Atlas by the same command.
+K_SLOPES = {
+    "nuv": (2.4, 8.6),
+    "u": (2.8, 3.0),
+    "g": (1.8, 4.8),
+    "r": (1.17, 0),
+    "i": (0.34, 3.2),
+    "z": (0.3, 1.7),
+}
+# The training galaxies, as observed, reach this redshift. Colours from beyond it are brought back to it.
+TRAINING_REDSHIFT = 0.05
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A quantity and its declared error. Either is None if no row has it."""
+
+    value: Values = None
+    error: Values = None
+
+
+def best_of(*choices: Measured) -> Measured:
+    """Row by row, the first choice with a value, and that choice's own error."""
+    present = [(choice.value, choice.error) for choice in choices if choice.value is not None]
+    if all(error is None for _, error in present):
+        return Measured(first_known(*(value for value, _ in present)))
+    errors = (np.where(np.isnan(value), np.nan, or_else(error, 0)) for value, error in present)
+    return Measured(first_known(*(value for value, _ in present)), first_known(*errors))
+
+
+def combined(*errors: Values) -> Values:
+    """Errors in quadrature."""
+    squares = [or_else(error, 0) ** 2 for error in errors if error is not None]
+    return np.sqrt(sum(squares)) if squares else None
+
+
+def given(inputs: Inputs, name: str) -> Measured:
+    return Measured(inputs(name), inputs(f"{name}_err"))
+
+
+def _relation(table: dict[str, tuple], blue: str, red: str) -> tuple[float, float]:
+    return table[blue][0] - table[red][0], table[blue][1] - table[red][1]
+
+
+def colour_at(name: str, g_r: np.ndarray) -> np.ndarray:
+    """The colour that is typical for this g−r."""
+    typical, slope = _relation(SPECTRUM, *COLOURS[name])
+    return typical + slope * (g_r - TYPICAL_G_R)
+
+
+def _redness(colours: dict[str, Measured]) -> Values:
+    """g−r − TYPICAL_G_R, from the colour that tells it best."""
+    estimates = []
+    for name in ("g_r", "g_i", "u_r", "nuv_r", "r_z"):
+        typical, slope = _relation(SPECTRUM, *COLOURS[name])
+        if (value := colours[name].value) is not None and not (estimates and np.isfinite(estimates[0]).all()):
+            estimates.append((value - typical) / slope)
+    return first_known(*estimates)
+
+
+class Photometry:
+    """`colours`, `absmag_r`, and `g_r` (estimated from another colour where it is not measured)."""
+
+    def __init__(self, inputs: Inputs, distance_mpc: np.ndarray, redshift: np.ndarray) -> None:
+        self._inputs = inputs
+        from_bands = [e / REDDENING[band] for band in "rgiuz" if (e := inputs(f"ext_{band}")) is not None]
+        self._ebv = or_else(first_known(inputs("ebv"), *from_bands), TYPICAL_EBV)
+        magnitudes = {band: self._dereddened(f"mag_{band}", band) for band in BANDS}
+        observed = {
+            name: self._difference(name, *(magnitudes[b] for b in pair)) for name, pair in COLOURS.items()
+        }
+        observed = {name: best_of(given(inputs, name), colour) for name, colour in observed.items()}
+
+        self._beyond = np.fmax(redshift - TRAINING_REDSHIFT, 0)
+        k_typical, k_slope = _relation(K_SLOPES, "g", "r")
+        seen = _redness(observed)
+        redness = None if seen is None else (seen - k_typical * self._beyond) / (1 + k_slope * self._beyond)
+        self._redness = np.clip(or_else(redness, 0), -0.5, 0.35)
+        self.g_r = inputs.filled(None if redness is None else redness + TYPICAL_G_R)
+        self.colours = {name: self._k_corrected(colour, name) for name, colour in observed.items()}
+
+        modulus = 5 * np.log10(distance_mpc) + 25
+        apparent = [(self._dereddened(f"total_mag_{band}", band), band) for band in "ri"]
+        apparent += [(magnitudes[band], band) for band in ("r", "i", "g", "z", "u", "nuv")]
+        self.absmag_r = Measured()
+        for magnitude, band, offset in [(given(inputs, f"absmag_{b}"), b, None) for b in "ri"] + [
+            (magnitude, band, modulus) for magnitude, band in apparent
+        ]:
+            best = self.absmag_r.value
+            if magnitude.value is not None and (best is None or np.isnan(best).any()):
+                self.absmag_r = best_of(self.absmag_r, self._in_r(magnitude, band, offset))
+        if self.absmag_r.value is not None:
+            self.absmag_r = Measured(inputs.possible("absmag_r", self.absmag_r.value), self.absmag_r.error)
+
+    def _dereddened(self, name: str, band: str) -> Measured:
+        magnitude = given(self._inputs, name)
+        if magnitude.value is None:
+            return magnitude
+        extinction = or_else(self._inputs(f"ext_{band}"), REDDENING[band] * self._ebv)
+        return Measured(
+            magnitude.value - extinction, combined(magnitude.error, self._inputs(f"ext_{band}_err"))
+        )
+
+    def _difference(self, name: str, blue: Measured, red: Measured) -> Measured:
+        if blue.value is None or red.value is None:
+            return Measured()
+        return Measured(self._inputs.possible(name, blue.value - red.value), combined(blue.error, red.error))
+
+    def _k_corrected(self, colour: Measured, name: str) -> Measured:
+        if colour.value is None or not self._beyond.any():
+            return colour
+        typical, slope = _relation(K_SLOPES, *COLOURS[name])
+        return Measured(colour.value - self._beyond * (typical + slope * self._redness), colour.error)
+
+    def _in_r(self, magnitude: Measured, band: str, modulus: Values) -> Measured:
+        """One band's magnitude as an absolute magnitude in r."""
+        assert magnitude.value is not None
+        (typical, slope), (k_typical, k_slope) = SPECTRUM[band], K_SLOPES[band]
+        value, error = magnitude.value - (typical + slope * self._redness), magnitude.error
+        if modulus is not None:
+            value = value - modulus - self._beyond * (k_typical + k_slope * self._redness)
+        if band != "r":
+            error = combined(error, np.isnan(self.g_r) * np.float32(abs(slope) * G_R_SCATTER))
+        return Measured(value, error)

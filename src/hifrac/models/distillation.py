@@ -1,0 +1,66 @@
+"""Teach one small network what the teacher implies for any subset of the features, with any errors."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from hifrac.models import mock_catalogues
+from hifrac.models.kernels import Components
+from hifrac.models.likelihood import Outcomes, log_likelihood
+from hifrac.models.mixture import Mixture
+from hifrac.models.network import Params
+from hifrac.models.population_network import PopulationNetwork
+from hifrac.models.scaling import Scaling
+
+SCRAMBLED_SHARE = 0.15
+# So gross errors count as about 1% of a catalogue.
+SCRAMBLED_WEIGHT = 0.06
+DOMAIN_LOSS_WEIGHT = 0.15
+# Undeclared differences between surveys' photometry and masses, which the network must not read meaning into.
+ZERO_POINT_ERRORS = {"absmag_r": 0.05, "log_mstar": 0.07, "nuv_r": 0.08, "u_r": 0.04, "g_r": 0.015, "g_i": 0.02,
+                     "r_z": 0.025, "log_r50_kpc": 0.03, "log_concentration": 0.015, "log_sfr": 0.1}  # fmt: skip
+
+
+class Lessons(NamedTuple):
+    """Mock catalogue rows. `masses` and `weights` are (rows, members, draws): a draw from each teacher component."""
+
+    inputs: np.ndarray
+    masses: np.ndarray
+    weights: np.ndarray
+    is_scrambled: np.ndarray
+
+
+def lessons(
+    scores: np.ndarray, truth: Mixture, scaling: Scaling, members: int, rng: np.random.Generator
+) -> Lessons:
+    """From complete standardised galaxies (features, rows), and the teacher's distribution for each."""
+    names, n_rows = scaling.names, len(truth)
+    centre, scale = (np.array(part, np.float32)[:, None] for part in (scaling.centre, scaling.scale))
+    known = mock_catalogues.which_known(names, n_rows, rng)
+    noise, errors = mock_catalogues.declared_noise(names, n_rows, rng)
+    zero_points = np.array([ZERO_POINT_ERRORS.get(name, 0) for name in names], np.float32)[:, None]
+    scores = scores + (noise + zero_points * rng.standard_normal(scores.shape, np.float32)) / scale
+    wrong = rng.random(n_rows) < SCRAMBLED_SHARE
+    scores[:, wrong] = mock_catalogues.scrambled(scores[:, wrong], known[:, wrong], names, rng)
+    inputs = scaling.inputs(np.where(known, centre + scale * scores, np.nan), errors)
+
+    masses = truth.means + truth.sigmas * rng.standard_normal(truth.means.shape)
+    weights = truth.weights * np.where(wrong, SCRAMBLED_WEIGHT, 1)[:, None, None] * members / truth.n_members
+    masses, weights = (part.reshape(n_rows, members, -1).astype(np.float32) for part in (masses, weights))
+    return Lessons(inputs, masses, weights, wrong)
+
+
+def lesson_loss(network: PopulationNetwork, params: Params, batch: Lessons, key: jax.Array) -> jax.Array:
+    """Each head's cross-entropy from its own teachers, and the loss of telling scrambled rows from sound ones."""
+    components, score = network.heads(params, batch.inputs)
+    masses, weights = (part.transpose(1, 2, 0) for part in (batch.masses, batch.weights))
+    draws = Outcomes(masses[:, None], 0.0, None, None, None, None)
+    terms = log_likelihood(Components(*(part[:, :, None] for part in components)), draws)
+    missed, false_alarm = (
+        jax.nn.softplus(-score) / SCRAMBLED_SHARE,
+        jax.nn.softplus(score) / (1 - SCRAMBLED_SHARE),
+    )
+    domain_loss = jnp.where(batch.is_scrambled, missed, false_alarm).mean()
+    return -(weights * terms).sum(axis=1).mean() + DOMAIN_LOSS_WEIGHT * domain_loss

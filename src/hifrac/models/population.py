@@ -1,0 +1,128 @@
+"""Fit the population model: the optical density, then the teacher, then the network that ships."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hifrac.models import distillation
+from hifrac.models.file import ModelFile
+from hifrac.models.mixture import Mixture
+from hifrac.models.network import Params
+from hifrac.models.optical_density import OpticalDensity
+from hifrac.models.population_network import PopulationNetwork
+from hifrac.models.recipe import PopulationRecipe
+from hifrac.models.sample import Sample, detection_floor
+from hifrac.models.scaling import Scaling
+from hifrac.models.teacher import Teacher
+from hifrac.models.training import Rows, fit, predictive_mixture
+
+LEAST_ROWS_FOR_A_FEATURE = 100
+# A feature whose error exceeds this share of its spread tells the teacher too little, and counts as a gap.
+NOISIEST_SCORE = 1.0
+# Below this mass the optical samples thin out, and only HI-selected galaxies show what dwarfs look like.
+DWARF_LOG_MSTAR = 8.3
+HI_SELECTED_WEIGHT = 0.02
+DEEP_WEIGHT = 3.0
+
+
+@dataclass(frozen=True)
+class TrainedTeacher:
+    scaling: Scaling
+    density: OpticalDensity
+    network: Teacher
+    params: Params
+
+    def distribution(self, complete_scores: np.ndarray) -> Mixture:
+        return predictive_mixture(self.network, self.params, complete_scores)
+
+
+def standardised(sample: Sample, scaling: Scaling) -> tuple[np.ndarray, np.ndarray]:
+    """Values and errors as (galaxies, features), with NaN for gaps and for values too noisy or wild to learn from."""
+    sample = sample.with_features(scaling.names)
+    values, errors = sample.values.T, sample.errors.T / scaling.scale
+    sound = (errors < NOISIEST_SCORE) & (values >= scaling.low) & (values <= scaling.high)
+    return np.where(sound, (values - scaling.centre) / scaling.scale, np.nan), errors
+
+
+def population_weights(sample: Sample) -> np.ndarray:
+    """How much each row says about what optically selected galaxies look like."""
+    dwarfness = np.clip(DWARF_LOG_MSTAR - sample.log_mstar, 0, 1)
+    return np.where(
+        sample.seen.truncated,
+        HI_SELECTED_WEIGHT + np.nan_to_num(dwarfness),
+        np.where(sample.deep, DEEP_WEIGHT, 1),
+    )
+
+
+def fit_teacher(sample: Sample, recipe: PopulationRecipe, rng: np.random.Generator) -> TrainedTeacher:
+    settings = recipe.teacher
+    # A feature that only detections have says nothing about the galaxies that were missed.
+    counts = np.isfinite(sample.values[:, ~sample.seen.truncated]).sum(axis=1)
+    names = [
+        name for name, count in zip(sample.names, counts, strict=True) if count >= LEAST_ROWS_FOR_A_FEATURE
+    ]
+    scaling = Scaling.fit(names, sample.with_features(names).values)
+    (scores, errors), weights = standardised(sample, scaling), population_weights(sample)
+    drawn = (
+        rng.random(len(sample)) < 5 * weights
+    )  # Most HI-selected rows weigh too little to be worth their time.
+    density = OpticalDensity.fit(
+        scores[drawn],
+        errors[drawn],
+        np.maximum(weights[drawn], 1 / 5),
+        recipe.density.components,
+        recipe.density.steps,
+        rng,
+    )
+
+    shallow = np.where(
+        sample.seen.truncated,
+        rng.random(len(sample)) < np.maximum(settings.detections_only_share, weights),
+        1,
+    )
+    rows = np.repeat(np.arange(len(sample)), np.where(sample.deep, settings.deep_copies, shallow))
+    mass = names.index("log_mstar")
+    network = Teacher(
+        **settings.shape(),
+        target_centre=-0.3,
+        target_scale=0.7,
+        sigma_range_dex=(0.08, 0.7),
+        mass_input=mass,
+        mass_centre=scaling.centre[mass],
+        mass_scale=scaling.scale[mass],
+        gas_poor_mean=settings.gas_poor_mean,
+        gas_poor_sigma=settings.gas_poor_sigma,
+    )
+    training = Rows(density.complete(scores[rows], errors[rows], settings.fillings, rng), sample[rows].seen)
+    result = fit(
+        network, training, schedule=settings.schedule, seed=recipe.seed, description="Fitting the surveys"
+    )
+    return TrainedTeacher(scaling, density, network, result.params)
+
+
+def distil(
+    teacher: TrainedTeacher, sample: Sample, recipe: PopulationRecipe, rng: np.random.Generator
+) -> ModelFile:
+    settings, weights = recipe.student, population_weights(sample)
+    rows = rng.choice(len(sample), settings.rows, p=weights / weights.sum())
+    complete = teacher.density.complete(*standardised(sample[rows], teacher.scaling), 1, rng)[:, 0]
+    lessons = distillation.lessons(
+        complete.T, teacher.distribution(complete), teacher.scaling, settings.members, rng
+    )
+    network = PopulationNetwork(**settings.shape(), target_centre=9.2, target_scale=0.7)
+    result = fit(
+        network,
+        lessons,
+        schedule=settings.schedule,
+        seed=recipe.seed,
+        loss=distillation.lesson_loss,
+        description="Distilling",
+    )
+    return ModelFile(
+        recipe.name, network, teacher.scaling, result.params, recipe.calibration, detection_floor(sample)
+    )
+
+
+def fit_population(sample: Sample, recipe: PopulationRecipe) -> ModelFile:
+    rng = np.random.default_rng(recipe.seed)
+    return distil(fit_teacher(sample, recipe, rng), sample, recipe, rng)

@@ -1,0 +1,81 @@
+"""The versioned configurations from which the shipped models are rebuilt."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, TypeAdapter, ValidationError
+
+from hifrac.errors import HifracError
+from hifrac.models.file import Calibration
+from hifrac.models.training import Schedule
+
+RECIPE_FOLDER = Path(__file__).parent / "recipes"
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Shape(_Strict):
+    members: PositiveInt
+    hidden: tuple[PositiveInt, ...]
+    components: PositiveInt
+
+    def shape(self) -> dict:
+        return self.model_dump(include=set(Shape.model_fields))
+
+
+class DensitySettings(_Strict):
+    components: PositiveInt
+    steps: PositiveInt
+
+
+class TeacherSettings(Shape):
+    gas_poor_mean: float
+    gas_poor_sigma: PositiveFloat
+    fillings: PositiveInt
+    deep_copies: PositiveInt
+    detections_only_share: float = Field(ge=0, le=1)
+    schedule: Schedule
+
+
+class StudentSettings(Shape):
+    rows: PositiveInt
+    schedule: Schedule
+
+
+class _Recipe(_Strict):
+    format_version: Literal[1]
+    name: str
+    seed: int = Field(ge=0)
+
+
+class PopulationRecipe(_Recipe):
+    method: Literal["population"]
+    density: DensitySettings
+    teacher: TeacherSettings
+    student: StudentSettings
+    calibration: Calibration
+
+
+class DetectionsRecipe(_Recipe):
+    method: Literal["detections"]
+    network: Shape
+    copies: PositiveInt
+    schedule: Schedule
+
+
+Recipe = Annotated[PopulationRecipe | DetectionsRecipe, Field(discriminator="method")]
+
+
+def read_recipe(name: str | Path) -> Recipe:
+    """A shipped recipe by name, or a YAML file of the same form."""
+    shipped = {path.stem: path for path in sorted(RECIPE_FOLDER.glob("*.yaml"))}
+    path = shipped.get(str(name), Path(name))
+    if not path.is_file():
+        raise HifracError(f"There is no recipe {str(name)!r}. Give {', '.join(shipped)}, or a YAML file.")
+    try:
+        return TypeAdapter(Recipe).validate_python(yaml.safe_load(path.read_bytes()))
+    except (yaml.YAMLError, ValidationError) as error:
+        raise HifracError(f"{path} is not a valid recipe: {error}") from error
