@@ -1,0 +1,90 @@
+"""`hifrac plan`."""
+
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from hifrac.cli.options import (
+    CatalogArgument,
+    ColumnOption,
+    H0Option,
+    MassScaleOption,
+    ModelOption,
+    column_choices,
+)
+from hifrac.progress import notes
+
+IgnoreHiOption = Annotated[bool, typer.Option("--ignore-hi", help="Leave out the table's HI measurements and limits.")]
+
+
+def option(metavar: str, text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text)
+
+
+def command(
+    catalog: CatalogArgument,
+    output: Annotated[
+        str | None, option("OUT", "The extension picks the format; - is CSV on stdout.", "--output", "-o")
+    ] = None,
+    telescope: Annotated[
+        str | None, option("NAME|FILE", "fast, gbt, parkes, effelsberg, meerkat, vla, vla-c or a YAML file.")
+    ] = None,
+    hours: Annotated[float | None, option("H", "The budget of clock time, overheads included.", "--hours")] = None,
+    survey: Annotated[str | None, option("NAME", "Forecast every row for alfalfa, fashi, wallaby or apertif.")] = None,
+    minutes: Annotated[
+        float | None, option("MIN", "One time on source for all. Without --hours, forecast every row.")
+    ] = None,
+    rms: Annotated[float | None, option("MJY", "The same, as a noise in 10 km/s channels.")] = None,
+    snr: Annotated[float | None, option("S/N", "The integrated S/N that is a detection. [default: 5]")] = None,
+    rank: Annotated[
+        str, option("NAME", "yield (most detections), quantile or gas-fraction (richest in gas first).")
+    ] = "yield",
+    quantile: Annotated[
+        float,
+        option("Q", "The quantile that --rank quantile uses. Both gas rankings aim at a chance of 1 - Q."),
+    ] = 0.16,
+    max_width: Annotated[float | None, option("DEX", "Skip galaxies whose 68% interval is wider.")] = None,
+    overhead: Annotated[float | None, option("MIN", "Overhead a target, if not the telescope's.")] = None,
+    min_minutes: Annotated[float | None, option("MIN", "The least time on one source.")] = None,
+    max_minutes: Annotated[float | None, option("MIN", "The most time on one source.")] = None,
+    ignore_hi: IgnoreHiOption = False,
+    figure: Annotated[
+        str | None, option("FILE", "Where to plot yield against hours. [default: OUT_yield.png and .pdf]")
+    ] = None,
+    no_figure: Annotated[bool, typer.Option("--no-figure", help="Write no plot.")] = False,
+    model: ModelOption = "population",
+    column: ColumnOption = None,
+    h0: H0Option = None,
+    mass_scale: MassScaleOption = None,
+) -> None:
+    """Choose 21 cm follow-up targets and times, or forecast a fixed depth or a blind survey."""
+    from hifrac.workflows.plan import plan
+
+    result = plan(
+        catalog,
+        output,
+        telescope=telescope,
+        hours=hours,
+        survey=survey,
+        minutes=minutes,
+        rms=rms,
+        snr=snr,
+        rank=rank,
+        quantile=quantile,
+        max_width=max_width,
+        overhead=overhead,
+        min_minutes=min_minutes,
+        max_minutes=max_minutes,
+        ignore_hi=ignore_hi,
+        figure=not no_figure and (figure or True),
+        model=model,
+        columns=column_choices(column),
+        h0=h0,
+        mass_scale=mass_scale,
+    )
+    print(result, file=sys.stderr if output == "-" else sys.stdout)
+    if output is None:
+        notes.info("Use -o FILE to write the rows.")
+    else:
+        notes.info("Wrote %s rows to %s", f"{result.new_columns.num_rows:,}", output)

@@ -1,0 +1,13 @@
+format_version: 1
+name: GBT
+sefd_jy: 10
+beam_arcmin: 9.0
+overhead_minutes: 2
+min_minutes: 1
+max_minutes: 120
+dec_range_deg: [-46, 90]
+band_mhz: [1150, 1730]
+interference_mhz: [[1166, 1300]]  # navigation satellites, from GPS L5 to Galileo E6
+intermittent_mhz: [[1375, 1387]]  # GPS L3
+source: the Green Bank Observatory's guide for proposers
+confidence: published

@@ -1,0 +1,16 @@
+format_version: 1
+name: VLA (D configuration)
+sefd_jy: 420
+beam_arcmin: 0.767
+antennas: 27
+efficiency: 0.9
+overhead_minutes: 2
+overhead_fraction: 0.25  # calibrators
+min_minutes: 5
+max_minutes: 480
+dec_range_deg: [-44, 90]
+band_mhz: [1000, 2000]
+interference_mhz: [[1166, 1300]]  # navigation satellites, from GPS L5 to Galileo E6
+intermittent_mhz: [[1375, 1387]]  # GPS L3
+source: figures quoted for one dish in L band, with 27 in use
+confidence: second-hand

@@ -1,0 +1,71 @@
+"""From the options of `plan` to an instrument and a depth, refusing any that contradict each other."""
+
+import os
+from collections.abc import Mapping
+
+from hifrac.errors import HifracError
+from hifrac.observing.blind_surveys import SURVEYS, Survey, find_survey
+from hifrac.observing.detection import TARGETED_SNR
+from hifrac.observing.targets import Ranking
+from hifrac.observing.telescopes import MAX_MINUTES, Telescope, load_telescope, preset_names
+
+MAX_HOURS = 100_000
+
+
+def choose_instrument(
+    telescope: str | os.PathLike | Telescope | None,
+    survey: str | None,
+    minutes: float | None,
+    rms_mjy: float | None,
+    snr: float | None,
+    times: Mapping[str, float | None],
+) -> tuple[Telescope | None, Survey | None]:
+    """The telescope, and the depth where that is fixed. At least one is given; `times` changes the former."""
+    for option, value in {"--minutes": minutes, "--rms": rms_mjy, "--snr": snr}.items():
+        if value is not None and not 1e-6 < value < 1e6:
+            raise HifracError(f"{option} takes a positive number under a million; got {value:g}.")
+    if minutes is not None and rms_mjy is not None:
+        raise HifracError("--minutes and --rms both fix the depth. Give one.")
+    if survey is not None:
+        if any(value is not None for value in (telescope, minutes, rms_mjy, snr, *times.values())):
+            raise HifracError("--survey has its own depth: leave out --telescope, --rms, --snr and any times.")
+        return None, find_survey(survey)
+    snr = TARGETED_SNR if snr is None else snr
+    if telescope is None:
+        if rms_mjy is None or any(value is not None for value in times.values()):
+            raise HifracError(
+                f"Give --telescope ({', '.join(preset_names())} or a file), "
+                f"--survey ({', '.join(SURVEYS)}), or --rms alone."
+            )
+        return None, Survey(name=f"{rms_mjy:g} mJy", rms_mjy=rms_mjy, snr=snr)
+    scope = load_telescope(telescope, **times)
+    if minutes is None and rms_mjy is None:
+        return scope, None
+    if times["min_minutes"] is not None or times["max_minutes"] is not None:
+        raise HifracError("--minutes and --rms fix the time, so leave out --min-minutes and --max-minutes.")
+    minutes = scope.minutes_for(rms_mjy) if rms_mjy is not None else minutes
+    if minutes is None or not 1 / 60 <= minutes <= MAX_MINUTES:
+        raise HifracError(
+            f"That is {minutes:.3g} minutes on source with {scope.name}; give from a second to "
+            f"{MAX_MINUTES / 60:,.0f} hours. --rms is in mJy."
+        )
+    depth = Survey(
+        name=scope.name,
+        beam_arcmin=scope.beam_arcmin,
+        rms_mjy=float(scope.rms_mjy(minutes)),
+        snr=snr,
+        mapped=scope.maps,
+    )
+    return load_telescope(scope, min_minutes=minutes, max_minutes=minutes), depth
+
+
+def check_hours(hours: float | None, telescope: Telescope | None, depth: Survey | None, ranking: Ranking) -> None:
+    if hours is None:
+        if depth is None:
+            raise HifracError("Give --hours to choose targets, or --minutes or --rms to forecast every row.")
+        if ranking != Ranking():
+            raise HifracError("--rank, --quantile and --max-width choose targets, so they need --hours.")
+    elif telescope is None:
+        raise HifracError("--hours needs a --telescope. A survey or a bare --rms is forecast for every row.")
+    elif not 0 < hours <= MAX_HOURS:
+        raise HifracError(f"--hours must be above zero and at most {MAX_HOURS:,}; got {hours:g}.")

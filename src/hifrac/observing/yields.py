@@ -1,0 +1,67 @@
+"""How many detections a set of observations will bring.
+
+Galaxies scatter independently about the model, but its own error is the same for all of them. So the count is
+worked out for each member of the model and each error in its zero point, and those outcomes are pooled.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import interpolate, special
+
+from hifrac.observing.knowledge import Knowledge
+
+LEVELS = (0.025, 0.16, 0.84, 0.975)
+MOST_GALAXIES = 4000  # of a larger plan, this many are enough to tell the spread
+ZERO_POINT_NODES = (-3, -2, -1, 0, 1, 2, 3)
+ZERO_POINTS = special.ndtri((np.arange(200) + 0.5) / 200)
+
+
+@dataclass(frozen=True)
+class Yield:
+    """The expected number of detections among the targets, and quantiles of the number."""
+
+    targets: int
+    expected: float
+    p025: int
+    p16: int
+    p84: int
+    p975: int
+
+    def __str__(self) -> str:
+        return f"{self.expected:,.1f} (68%: {self.p16:,} to {self.p84:,}; 95%: {self.p025:,} to {self.p975:,})"
+
+
+NO_YIELD = Yield(0, 0.0, 0, 0, 0, 0)
+
+
+def representatives(n_targets: int) -> np.ndarray:
+    """The targets to pass to `forecast_yield`."""
+    return np.sort(np.random.default_rng(0).choice(n_targets, min(n_targets, MOST_GALAXIES), replace=False))
+
+
+def forecast_yield(chances: np.ndarray, known: Knowledge, threshold: np.ndarray, softness_dex: np.ndarray) -> Yield:
+    """`chances` is for every target; the other arguments are for the `representatives` of them."""
+    n_targets, expected = len(chances), float(chances.sum(dtype=float))
+    if expected == 0:
+        return Yield(n_targets, 0.0, 0, 0, 0, 0)
+    moments = np.empty((len(ZERO_POINT_NODES), 2, known.mixture.n_members))
+    for node, member in np.ndindex(len(ZERO_POINT_NODES), known.mixture.n_members):
+        chance = known.if_true(member, ZERO_POINT_NODES[node]).chance(threshold, softness_dex)
+        moments[node, :, member] = chance.mean(), (chance**2).mean()
+    pooled = interpolate.PchipInterpolator(ZERO_POINT_NODES, moments)(ZERO_POINTS)
+    mean, mean_square = np.maximum(np.moveaxis(pooled, 1, 0).reshape(2, -1), 1e-12)
+    # Each outcome is taken as the binomial with its mean and variance, which is exact for equal chances.
+    success = np.clip(mean_square / mean, 1e-9, 1 - 1e-9)
+    trials = expected * mean / mean.mean() / success
+    return Yield(n_targets, expected, *_quantiles(trials, success, n_targets))
+
+
+def _quantiles(trials: np.ndarray, success: np.ndarray, most: int) -> list[int]:
+    low, high = np.zeros(len(LEVELS), int), np.full(len(LEVELS), most)
+    while (low < high).any():
+        middle = (low + high) // 2
+        failures = np.maximum(trials - middle[:, None], 1e-12)
+        enough = special.betainc(failures, middle[:, None] + 1, 1 - success).mean(axis=1) >= LEVELS
+        low, high = np.where(enough, low, np.minimum(middle + 1, high)), np.where(enough, middle, high)
+    return high.tolist()

@@ -1,0 +1,70 @@
+"""The HTML page of a census."""
+
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+
+from hifrac.observing.findings import Findings, with_interval
+from hifrac.report.census_figures import Row, groups_figure, mass_function_figure, plane_figure
+from hifrac.report.page import Notice, Section, Table, Verbatim, write_page
+from hifrac.report.style import save_figure
+
+MOST_UNFOLDED_ROWS = 20
+METHOD = (
+    "Each of {n_draws:,} draws takes one member of the model and one error in its zero point for all "
+    "galaxies, and then scatters each galaxy on its own. Measurements scatter by their errors, and limits "
+    "cut the draws off. Values are medians over draws, with 68% intervals. They describe these galaxies: "
+    "cosmic variance, and galaxies that the catalogue lacks, are not in them."
+)
+
+
+def write_census_page(folder: Path, findings: Findings, provenance: Mapping[str, str]) -> None:
+    figures = folder / "figures"
+    parts = (list(rows) for _, rows in groupby(findings.rows(), itemgetter("grouping")))
+    overall, by_basis, *by_columns, plane = parts
+    sections = [
+        Section(
+            "The whole sample",
+            [
+                *findings.summary(),
+                *map(Notice, findings.cautions()),
+                _table(findings, [overall[0], *by_basis], "By what each row's HI rests on."),
+            ],
+        )
+    ]
+    for number, groups in enumerate(by_columns, 1):
+        name = groups[0]["by"]
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing from")  # The table has every letter.
+            caption = "Medians, with 68% and 95% intervals."
+            picture = save_figure(groups_figure(name, groups), figures / f"by_column_{number}", caption)
+        sections.append(Section(f"By {name}", [picture, _table(findings, groups, f"By {name}.")]))
+    edges = "low", "high", "colour_low", "colour_high", "log_mhi_total"
+    if inside := [cell for cell in plane if not any(math.isnan(cell[name]) for name in edges)]:
+        caption = f"Medians over draws. Gas-rich means M_HI/M* > {findings.gas_rich:g}."
+        picture = save_figure(plane_figure(inside), figures / "colour_mass_plane", caption)
+        sections.append(Section("The colour–mass plane", [picture, _table(findings, plane, "Every cell.")]))
+    if findings.mass_function is not None and (findings.mass_function["phi"] > 0).any():
+        caption = "It falls short at masses where the catalogue's own selection loses galaxies."
+        drawn = mass_function_figure(findings.mass_function, findings.per_mpc3)
+        sections.append(Section("The HI mass function", [save_figure(drawn, figures / "mass_function", caption)]))
+    origin = Verbatim("\n".join(f"{key}: {value}" for key, value in provenance.items()), "Model and columns")
+    sections.append(Section("Method", [METHOD.format(n_draws=findings.n_draws), origin]))
+    write_page(folder / "report.html", "HI census", sections)
+
+
+def _table(findings: Findings, groups: Sequence[Row], caption: str) -> Table:
+    counts = {"n": "Rows", "n_measured": "Measured", "n_limited": "Limited", "n_predicted": "Predicted"}
+    cells = [
+        [
+            group["bin"],
+            *(f"{group[name]:,}" for name in counts),
+            *(with_interval(dict(group), name) for name in findings.titles),
+        ]
+        for group in groups
+    ]
+    header = ["Group", *counts.values(), *findings.titles.values()]
+    return Table(header, cells, caption, folded=len(groups) > MOST_UNFOLDED_ROWS)
