@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -16,12 +16,13 @@ from hifrac.surveys.alfalfa import read_sources
 from hifrac.surveys.alfalfa_match import Status, match_alfalfa
 from hifrac.surveys.counterparts import MatchFlag, find_counterparts
 from hifrac.surveys.hi_catalog import MAX_ERROR_ARCSEC, read_hi_catalog
-from hifrac.tables.append import append_columns, described
-from hifrac.tables.arrays import from_numpy, strings
+from hifrac.tables.append import append_columns
+from hifrac.tables.arrays import from_numpy
 from hifrac.tables.memory import like, with_columns
 from hifrac.tables.reading import load_columns
 from hifrac.tables.source import Catalog, is_path
 from hifrac.tables.writing import write_table
+from hifrac.workflows.new_columns import as_table, flag_words, words
 
 DESCRIPTIONS = {
     "alfalfa_status": "detected, undetected or unobserved by ALFALFA",
@@ -89,14 +90,14 @@ def match(
         found = find_counterparts(galaxies, sources)
         matched = found.source != NO_MATCH
         new = _as_table(
-            hi_status=_words(matched.astype(int), ("unmatched", "detected")),
+            hi_status=words(matched.astype(int), ("unmatched", "detected")),
             hi_row=from_numpy(found.source, ~matched),
             match_probability=found.probability,
             log_mhi=found.log_mhi,
             log_mhi_err=found.log_mhi_err,
             # Empty, so that no earlier limit stays behind to be read with these masses.
             log_mhi_limit=np.full(len(galaxies), np.nan),
-            match_flags=_flag_words(found.flags),
+            match_flags=flag_words(found.flags, MatchFlag),
         )
         against = str(hi_catalog) if is_path(hi_catalog) else "a table in memory"
         notes.info("Only detections have HI values, since this survey's coverage and depth are unknown.")
@@ -116,32 +117,18 @@ def _alfalfa_columns(galaxies: Galaxies, centroids: bool, galaxy_error_arcsec: f
     sources = read_sources()
     found = match_alfalfa(galaxies, sources, centroids=centroids, position_error_arcsec=galaxy_error_arcsec)
     return _as_table(
-        alfalfa_status=_words(found.status, [status.name.lower() for status in Status]),
+        alfalfa_status=words(found.status, [status.name.lower() for status in Status]),
         alfalfa_agc=from_numpy(sources.agc[found.source], found.source == NO_MATCH),
         match_probability=found.probability,
         log_mhi=found.log_mhi,
         log_mhi_err=found.log_mhi_err,
         log_mhi_limit=found.log_mhi_limit,
-        match_flags=_flag_words(found.flags),
+        match_flags=flag_words(found.flags, MatchFlag),
     )
 
 
 def _as_table(**columns: np.ndarray | pa.Array) -> pa.Table:
-    arrays = {
-        name: values if isinstance(values, pa.Array) else from_numpy(values.round(4), np.isnan(values))
-        for name, values in columns.items()
-    }
-    schema = pa.schema(described(name, array.type, DESCRIPTIONS[name]) for name, array in arrays.items())
-    return pa.Table.from_arrays([*arrays.values()], schema=schema)
-
-
-def _words(codes: np.ndarray, words: Sequence[str]) -> pa.Array:
-    return strings(words).take(from_numpy(codes))
-
-
-def _flag_words(flags: np.ndarray) -> pa.Array:
-    combinations = (MatchFlag(bits) for bits in range(flags.max(initial=0) + 1))
-    return _words(flags, [" ".join(str(flag.name).lower() for flag in raised) for raised in combinations])
+    return as_table(columns, DESCRIPTIONS)
 
 
 def _summarise(new: pa.Table) -> None:
