@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal, NamedTuple
@@ -15,7 +16,7 @@ from hifrac.models.engine import in_blocks, keep_compiled_code
 from hifrac.models.likelihood import Outcomes, log_likelihood, simplified
 from hifrac.models.mixture import Mixture
 from hifrac.models.network import Network, Params
-from hifrac.progress import track
+from hifrac.progress import Advance, track
 
 
 class Rows(NamedTuple):
@@ -104,10 +105,12 @@ def fit(
     start: Params | None = None,
     loss: Loss = members_nll,
     description: str = "Training",
+    after_epoch: Advance | None = None,
 ) -> Fit:
     """Fit with AdamW. With validation rows, return the checkpoint whose pooled NLL on them is least.
 
     `training` is `Rows`, or any named tuple of arrays with `inputs` that a custom `loss` understands.
+    `after_epoch(1)` takes the place of the progress display, and may raise to stop a fit in another thread.
     """
     keep_compiled_code()
     rng = np.random.default_rng(seed)
@@ -124,7 +127,7 @@ def fit(
     batch_size = min(schedule.batch_size, n_rows)
     n_steps = n_rows // batch_size
     result = Fit(params)
-    with track(description, schedule.epochs) as advance:
+    with nullcontext(after_epoch) if after_epoch else track(description, schedule.epochs) as advance:
         for epoch, learning_rates in enumerate(_learning_rates(schedule, n_steps)):
             order = rng.permutation(n_rows)[: n_steps * batch_size].astype(np.int32).reshape(n_steps, -1)
             keys = rng.integers(2**32, size=(n_steps, 2), dtype=np.uint32)

@@ -71,9 +71,7 @@ def parity_figure(scores: Mapping[str, GalaxyScores], quantity: str = LOG_MHI) -
         }
         ax.plot(shown.truth, shown.mean, "o", color=BLUE, markersize=size, label="detection", **marks)
         if np.isfinite(shown.limit).any():
-            ax.plot(
-                shown.limit, shown.mean, "<", color=ORANGE, markersize=size + 1, label="upper limit", **marks
-            )
+            ax.plot(shown.limit, shown.mean, "<", color=ORANGE, markersize=size + 1, label="upper limit", **marks)
             ax.legend(loc="lower right", markerscale=1.5, handletextpad=0.1)
         residual = everything.residual[np.isfinite(everything.residual)]
         if len(residual):
@@ -132,7 +130,7 @@ def binned_figure(
     metrics: Sequence[str] = ("bias", "mean_std", "coverage68"),
     bins: int = 5,
 ) -> Figure:
-    """A row for each score and a column for each quantity, keyed by its axis label, in equally filled bins."""
+    """A row for each score and a column for each quantity (keyed by axis label), in equally filled bins."""
     figure, axes = panels(len(metrics) * len(quantities), len(quantities), 0.7, sharex="col", sharey="row")
     if len(quantities) == 1:
         figure.set_size_inches(3.5, 1.8 * len(metrics) + 0.4)
@@ -143,7 +141,7 @@ def binned_figure(
             for ax, metric in zip(stacked, metrics, strict=True):
                 estimates = error_bars([one.summary[metric] for one in found])
                 centres = [one.centre for one in found]
-                ax.errorbar(centres, *estimates, "o-", color=colour, elinewidth=0.7, label=literal(name))
+                ax.errorbar(centres, *estimates, fmt="o-", color=colour, elinewidth=0.7, label=literal(name))
         for ax, metric in zip(stacked, metrics, strict=True):
             ax.set_ylabel("" if column else METRIC_LABELS[metric])
             if metric in _IDEAL:
@@ -165,9 +163,7 @@ def intervals_figure(mixture: Mixture, scores: GalaxyScores, n_galaxies: int = 6
     for confidence, colour, width in (0.95, SKY, 1.2), (0.68, BLUE, 3.2):
         ends = mixture[rows].interval(confidence)
         ax.vlines(rank, *ends, color=colour, linewidth=width, label=f"{confidence:.0%} interval")
-    ax.plot(
-        rank, shown.truth, "o", color="black", markeredgecolor="white", markeredgewidth=0.4, label="measured"
-    )
+    ax.plot(rank, shown.truth, "o", color="black", markeredgecolor="white", markeredgewidth=0.4, label="measured")
     if np.isfinite(shown.limit).any():
         ax.plot(rank, shown.limit, "v", color=ORANGE, label="upper limit")
     ax.set(xlabel="Galaxies drawn at random, in order of predicted mass", ylabel=LOG_MHI)

@@ -135,6 +135,4 @@ def score_galaxies(
         unknown = [np.full(len(truth), np.nan)] * 6
         return GalaxyScores(truth, limit, np.asarray(prediction, dtype=float), *unknown)
     chunks = (slice(start, start + ROWS_AT_ONCE) for start in range(0, max(len(truth), 1), ROWS_AT_ONCE))
-    return GalaxyScores.concatenate(
-        [_score_rows(prediction[rows], truth[rows], limit[rows]) for rows in chunks]
-    )
+    return GalaxyScores.concatenate([_score_rows(prediction[rows], truth[rows], limit[rows]) for rows in chunks])

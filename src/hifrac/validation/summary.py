@@ -160,9 +160,7 @@ def by_bins(
 
     def filled_bins() -> Iterator[Bin]:
         for index, (low, high) in enumerate(pairwise(edges)):
-            rows = (
-                known & (quantity >= low) & (quantity <= high if index == len(edges) - 2 else quantity < high)
-            )
+            rows = known & (quantity >= low) & (quantity <= high if index == len(edges) - 2 else quantity < high)
             if rows.any():
                 centre = float(np.median(quantity[rows]))
                 yield Bin(float(low), float(high), centre, summarise(scores[rows], resamples))

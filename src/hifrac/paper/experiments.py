@@ -1,0 +1,146 @@
+"""The fits that the paper's experiments need, and what each is tested on."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hifrac.errors import HifracError
+from hifrac.models.mixture import Mixture
+from hifrac.models.scaling import Scaling, stack
+from hifrac.paper.columns import TARGET
+from hifrac.paper.config import Config, Ensemble, Noise, PaperNetwork, Trees
+from hifrac.paper.learners import Curves, Learned, Part, Task, learn
+from hifrac.paper.sample import DURBALA_FILES, Columns, Sample, with_noise
+from hifrac.progress import Advance
+from hifrac.surveys.sources import SOURCES
+from hifrac.validation.scores import GalaxyScores, score_galaxies
+
+BASE = "base"
+SHUFFLED = "shuffled-"
+
+
+@dataclass(frozen=True)
+class Job:
+    """One fit. `holdout` is `test` for the random split, `sky` for the region, and `validation` in a search."""
+
+    model: str
+    inputs: str
+    variant: str
+    holdout: str
+    columns: tuple[str, ...]
+    fill_gaps: bool
+    settings: PaperNetwork | Ensemble | Trees | None
+    seed: int
+    noise: Noise | None = None
+    shuffle_inputs: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.model}_{self.inputs}_{self.variant}_{self.holdout}"
+
+    def rows(self, sample: Sample) -> Columns:
+        return sample.rows("sky" if self.holdout == "sky" else "test")
+
+
+class Outcome(NamedTuple):
+    """A finished job. `scores` is keyed by variant and split, and `mixtures`, for plain predictions, by split."""
+
+    scores: dict[tuple[str, str], GalaxyScores]
+    mixtures: dict[str, Mixture]
+    curves: Curves | None
+    model_file: bytes
+    seconds: float
+
+
+def noise_variant(multiple: float) -> str:
+    return f"noise-x{multiple:g}"
+
+
+def base_job(config: Config, model: str, inputs: str, holdout: str = "test") -> Job:
+    chosen = config.input_sets[inputs]
+    return Job(model, inputs, BASE, holdout, chosen.columns, chosen.fill_gaps, config.of_model(model), config.seed)
+
+
+def planned_jobs(config: Config) -> list[Job]:
+    """Each model on its input sets; then the sky holdout and the ablations, for those that have such a fit."""
+    jobs = [
+        replace(base_job(config, model, name), noise=config.noise, shuffle_inputs=model in config.importance.models)
+        for name, inputs in config.input_sets.items()
+        for model in inputs.models
+    ]
+    fitted, sky, ablations = {(job.inputs, job.model) for job in jobs}, config.sky_holdout, config.ablations
+    jobs += [base_job(config, m, name, "sky") for name, m in product(sky.inputs, sky.models) if (name, m) in fitted]
+    for holdout, (variant, removed), name, model in product(
+        ablations.splits, ablations.without.items(), ablations.inputs, ablations.models
+    ):
+        if removed and (name, model) in fitted:
+            whole = base_job(config, model, name, holdout)
+            kept = tuple(column for column in whole.columns if column not in removed)
+            jobs += [whole, replace(whole, variant=variant, columns=kept)]
+    # Of two jobs with one name, the first has the more tests.
+    return [job for index, job in enumerate(jobs) if job.name not in {other.name for other in jobs[:index]}]
+
+
+def _features(job: Job, columns: Columns, rows: np.ndarray) -> np.ndarray:
+    return stack({name: columns[name][rows] for name in job.columns}, job.columns, len(rows))
+
+
+def _tests(job: Job, sample: Sample) -> Iterator[tuple[str, str, np.ndarray]]:
+    """Each variant and split that the job is scored on, with its features."""
+    rows = job.rows(sample)
+    splits = {"validation": ["validation"], "test": ["test"], "sky": ["sky", "test-outside-sky"]}[job.holdout]
+    for split in splits + ["validation"] * (job.holdout == "test" and job.variant == BASE):
+        yield job.variant, split, _features(job, sample.columns, rows[split])
+    if job.noise:
+        for multiple in job.noise.multiples:
+            noisy = with_noise(sample.columns, multiple, job.noise.largest_error, job.seed)
+            yield noise_variant(multiple), "test", _features(job, noisy, rows["test"])
+    for index, name in enumerate(job.columns if job.shuffle_inputs else ()):
+        features = _features(job, sample.columns, rows["test"])
+        features[index] = np.random.default_rng(job.seed).permutation(features[index])
+        yield SHUFFLED + name, "test", features
+
+
+def task_for(job: Job, sample: Sample) -> Task:
+    rows = job.rows(sample)
+    training, validation = (
+        Part(_features(job, sample.columns, rows[part]), sample.columns[TARGET][rows[part]])
+        for part in ("training", "validation")
+    )
+    names = [f"column:{name}" for name in job.columns]
+    return Task(training, validation, Scaling.fit(names, training.features, fill_gaps=job.fill_gaps), job.seed)
+
+
+def _model_file(job: Job, learned: Learned, scores: GalaxyScores) -> bytes:
+    if learned.file is None or job.settings is None:
+        return b""
+    record: dict[str, Any] = {
+        "recipe": {"paper": job.model, **job.settings.model_dump()},
+        "seed": job.seed,
+        "data": {name: SOURCES[name].sha256 for name in DURBALA_FILES},
+        "scores": {"test_rmse": float(np.sqrt(np.mean(scores.residual**2)))},
+    }
+    return replace(learned.file, name=f"{job.model}_{job.inputs}", training=record).to_bytes()
+
+
+def run_job(job: Job, sample: Sample, after_epoch: Advance) -> Outcome:
+    started, rows = time.monotonic(), job.rows(sample)
+    try:
+        learned = learn(job.model, job.settings, task_for(job, sample), after_epoch)
+    except FloatingPointError as error:
+        raise HifracError(f"{error} Lower its learning_rate.") from error
+    tests = list(_tests(job, sample))
+    # Predicting all at once spares each test its own half-empty block.
+    predictions = learned.predict(np.concatenate([features for *_, features in tests], axis=1))
+    scores, mixtures, start = {}, {}, 0
+    for variant, split, features in tests:
+        prediction, start = predictions[start : start + features.shape[1]], start + features.shape[1]
+        scores[variant, split] = score_galaxies(prediction, sample.columns[TARGET][rows[split]])
+        if variant == BASE and split == job.holdout != "validation" and isinstance(prediction, Mixture):
+            mixtures[split] = prediction
+    model_file = _model_file(job, learned, scores[BASE, "test"]) if (BASE, "test") in scores else b""
+    return Outcome(scores, mixtures, learned.curves, model_file, time.monotonic() - started)

@@ -1,0 +1,99 @@
+"""Running jobs side by side, and keeping each result so that an interrupted run resumes."""
+
+import hashlib
+import json
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, CancelledError, ThreadPoolExecutor, wait
+from dataclasses import asdict, fields
+from pathlib import Path
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from hifrac import __version__
+from hifrac.models.engine import worker_threads
+from hifrac.models.mixture import Mixture
+from hifrac.paper.experiments import Job, Outcome, run_job
+from hifrac.paper.learners import Curves
+from hifrac.paper.sample import Sample
+from hifrac.progress import notes, track
+from hifrac.tables.atomic import atomic_path
+from hifrac.validation.scores import GalaxyScores
+
+MIXTURE_PARTS = ("weights", "means", "sigmas")
+
+
+def _path(job: Job, sample: Sample, folder: Path) -> Path:
+    """Named by all that the result depends on, so that no other configuration can pick it up."""
+    digest = hashlib.sha256(f"{__version__} {job!r}".encode())
+    for array in (*job.rows(sample).values(), *sample.columns.values()):
+        digest.update(array.tobytes())
+    return folder / f"{job.name}_{digest.hexdigest()[:12]}.safetensors"
+
+
+def _save(outcome: Outcome, path: Path) -> None:
+    arrays = {"model_file": np.frombuffer(outcome.model_file, np.uint8)}
+    for index, scores in enumerate(outcome.scores.values()):
+        arrays |= {f"{index}.{name}": values for name, values in asdict(scores).items()}
+    for split, mixture in outcome.mixtures.items():
+        arrays |= {f"{split}.{name}": getattr(mixture, name) for name in MIXTURE_PARTS}
+    header = [list(outcome.scores), list(outcome.mixtures), outcome.curves, outcome.seconds]
+    arrays = {name: np.ascontiguousarray(values) for name, values in arrays.items()}
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(safetensors.numpy.save(arrays, {"outcome": json.dumps(header)}))
+
+
+def _load(path: Path) -> Outcome | None:
+    """None for a job that has not been run, or whose file was damaged since."""
+    try:
+        with safetensors.safe_open(path, framework="numpy") as file:
+            tests, splits, curves, seconds = json.loads(file.metadata()["outcome"])
+            get = file.get_tensor
+            scores = {
+                (variant, split): GalaxyScores(*(get(f"{index}.{part.name}") for part in fields(GalaxyScores)))
+                for index, (variant, split) in enumerate(tests)
+            }
+            mixtures = {split: Mixture(*(get(f"{split}.{name}") for name in MIXTURE_PARTS)) for split in splits}
+            return Outcome(scores, mixtures, curves and Curves(*curves), get("model_file").tobytes(), seconds)
+    except (FileNotFoundError, safetensors.SafetensorError):
+        return None
+
+
+def run_jobs(
+    jobs: Sequence[Job], sample: Sample, folder: Path, description: str, meanwhile: Callable[[], None] | None = None
+) -> dict[Job, Outcome]:
+    """Run the jobs whose results `folder` lacks, one to a core. `meanwhile` runs in this thread as they start."""
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = {job: _path(job, sample, folder) for job in jobs}
+    done = {job: outcome for job in jobs if (outcome := _load(paths[job]))}
+    if done:
+        notes.info("%s: resuming, with %d of %d fits done already.", description, len(done), len(jobs))
+    stopping = threading.Event()
+
+    def stop_if_asked(epochs: float) -> None:
+        if stopping.is_set():
+            raise CancelledError
+
+    def run_and_save(job: Job) -> Outcome:
+        stop_if_asked(0)
+        outcome = run_job(job, sample, stop_if_asked)
+        _save(outcome, paths[job])
+        return outcome
+
+    with ThreadPoolExecutor(worker_threads()) as pool, track(description, len(jobs) - len(done)) as advance:
+        try:
+            pending = {pool.submit(run_and_save, job): job for job in jobs if job not in done}
+            if meanwhile:
+                meanwhile()
+            while pending:
+                finished = wait(pending, timeout=1, return_when=FIRST_COMPLETED).done
+                for future in finished:
+                    job = pending.pop(future)
+                    done[job] = future.result()
+                    notes.info("[%d/%d] %s: %.0f s", len(done), len(jobs), job.name, done[job].seconds)
+                advance(len(finished))
+        finally:
+            stopping.set()
+    return {job: done[job] for job in jobs}
