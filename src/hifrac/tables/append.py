@@ -2,13 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from typing import TypeVar
 
 import pyarrow as pa
 
-from hifrac.tables.arrays import joined
-
-Rows = TypeVar("Rows", pa.Table, pa.RecordBatch)
+from hifrac.tables.arrays import Rows, joined
 
 # A CSV file cannot say who wrote a column, so each command's columns are known by one that only it writes.
 _OURS_BESIDE = {
@@ -49,7 +46,7 @@ def kept_names(existing: Sequence[str], new: Sequence[str]) -> list[str | None]:
     return names
 
 
-def append_columns(table: Rows, new: pa.RecordBatch | pa.Table) -> Rows:
+def append_columns(table: Rows, new: Rows) -> Rows:
     """`table` followed by `new`. Our earlier columns are replaced; a user's is kept as NAME_input."""
     names = kept_names(table.schema.names, new.schema.names)
     kept = [index for index, name in enumerate(names) if name is not None]

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
+Rows: TypeAlias = pa.Table | pa.RecordBatch
 
 
 def joined(column: Column) -> pa.Array:

@@ -1,14 +1,16 @@
 """Stop a run whose columns cannot be what they claim, or cannot do the job."""
 
 import difflib
+import shlex
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from hifrac.errors import HifracError
-from hifrac.tables.conventions.inputs import LOG_MASSES, MAGNITUDES, Inputs
+from hifrac.tables.conventions.inputs import COLOURS, LOG_MASSES, MAGNITUDES, Inputs
 from hifrac.tables.header import Header
-from hifrac.tables.terms import Term, Unclear
+from hifrac.tables.terms import Cells, Term, Unclear
 
 _NAMES_SHOWN = 40
 _WHOLE_COLUMN_SHARE = 0.9
@@ -19,11 +21,11 @@ _FEWEST_ROWS = 3
 
 def _mistakes(key: str, name: str) -> list[tuple[float, float, str]]:
     """Ranges that a whole column cannot lie in, each with its likely cause."""
-    declare = "Declare its unit, as in the column name"
+    declare, argument = "Declare its unit, as in the column name", shlex.quote(name)
     if key in MAGNITUDES:
         absolute = f"absmag_{key[-1]}" if key[-1] in "ri" else "absmag_r"
         return [
-            (-40, -5, f"they look like absolute magnitudes. Use --column {absolute}={name}"),
+            (-40, -5, f"they look like absolute magnitudes. Use --column {absolute}={argument}"),
             (40, np.inf, f"they look like fluxes. {declare} '{name} [nanomaggy]', or convert them"),
         ]
     if key in LOG_MASSES:
@@ -32,11 +34,11 @@ def _mistakes(key: str, name: str) -> list[tuple[float, float, str]]:
             (-5, 2.5, "they look like a ratio or a mass in other units, not log10 of solar masses"),
         ]
     if key.startswith("absmag") and not key.endswith("_err"):
-        return [(3, 40, f"they look like apparent magnitudes. Use --column mag_{key[-1]}={name}")]
+        return [(3, 40, f"they look like apparent magnitudes. Use --column mag_{key[-1]}={argument}")]
     return {
-        "redshift": [(12, np.inf, f"they look like velocities in km/s. Use --column cz_kms={name}")],
+        "redshift": [(12, np.inf, f"they look like velocities in km/s. Use --column cz_kms={argument}")],
         "cz_kms": [
-            (0, 1, f"they look like redshifts. Use --column redshift={name}"),
+            (0, 1, f"they look like redshifts. Use --column redshift={argument}"),
             (3e5, np.inf, f"they look like m/s. {declare} '{name} [m/s]'"),
         ],
         "distance_mpc": [(2e4, np.inf, f"they look like kpc or pc. {declare} '{name} [kpc]'")],
@@ -45,10 +47,8 @@ def _mistakes(key: str, name: str) -> list[tuple[float, float, str]]:
         "ra": [(360, np.inf, "right ascension cannot exceed 360°. Write hhmmss as hh:mm:ss")],
         "log_sfr": [(4, np.inf, "they look like linear rates, and it must be log10 of solar masses a year")],
         "r50_arcsec": [(0, 0.05, f"they look like degrees. {declare} '{name} [deg]'")],
-        **dict.fromkeys(
-            ("u_r", "g_r", "g_i", "nuv_r"), ((10, 40, "they look like magnitudes, not colours"),)
-        ),
-    }.get(key, [])  # type: ignore[return-value]
+        **{colour: [(10, 40, "they look like magnitudes, not colours")] for colour in COLOURS},
+    }.get(key, [])
 
 
 def _mostly_within(batches: Iterable[np.ndarray], low: float, high: float, fewest: int) -> bool:
@@ -59,17 +59,29 @@ def _mostly_within(batches: Iterable[np.ndarray], low: float, high: float, fewes
     return inside >= max(fewest, _WHOLE_COLUMN_SHARE * usable)
 
 
+def _only_text(header: Header, term: Term) -> str | None:
+    """A cell of the term's main column, if none of them can be read."""
+    cells = next(leaf for leaf in term.leaves() if isinstance(leaf, Cells))
+    cells = replace(cells, sentinels=False)
+    if np.isinf(header.sampled(cells)).sum() < _FEWEST_ROWS or not np.isnan(header.typical(cells)):
+        return None
+    return header.first_text(cells.name)
+
+
 def problem_with(header: Header, key: str, term: Term) -> str | None:
     """Why this input cannot be used, if it cannot."""
     for leaf in term.leaves():
         if isinstance(leaf, Unclear):
-            choice = f"--column {key}={leaf.candidates[0]}" if leaf.candidates else f"--column {key}=NAME"
-            return (
-                f"Cannot read {key}: {leaf.problem}. Choose with {choice}, or ignore it with --column {key}="
-            )
+            choice = f"--column {key}={shlex.quote(leaf.candidates[0])}" if leaf.candidates else f"--column {key}=NAME"
+            return f"Cannot read {key}: {leaf.problem}. Choose with {choice}, or ignore it with --column {key}="
     if not term.columns():
         return None
     name = term.columns()[0]
+    if example := _only_text(header, term):
+        return (
+            f"The column {name} cannot be {key}: it holds text such as {example[:40]!r}, and no numbers. "
+            f"Choose another with --column {key}=NAME, or ignore it with --column {key}="
+        )
     fewest = 1 if key in _PLAIN_FROM_ONE_ROW else _FEWEST_ROWS
     for low, high, cause in _mistakes(key, name):
         # The first rows raise the suspicion, and only the whole column confirms it.

@@ -80,9 +80,7 @@ def overridden(found: Inputs, chosen: Inputs) -> Inputs:
 
 def checked_h0(h0: float) -> float:
     if not _H0_RANGE[0] <= h0 <= _H0_RANGE[1]:
-        raise HifracError(
-            f"--h0 is in km/s/Mpc, from {_H0_RANGE[0]} to {_H0_RANGE[1]} (100 for h = 1); got {h0:g}."
-        )
+        raise HifracError(f"--h0 is in km/s/Mpc, from {_H0_RANGE[0]} to {_H0_RANGE[1]} (100 for h = 1); got {h0:g}.")
     return h0
 
 

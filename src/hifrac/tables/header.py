@@ -5,15 +5,15 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
-import pyarrow as pa
 
 from hifrac.tables import units
 from hifrac.tables.angles import SEXAGESIMAL
 from hifrac.tables.append import field_text
 from hifrac.tables.arrays import is_text, is_vector
-from hifrac.tables.numbers import decimal_mark, matches, trimmed
+from hifrac.tables.numbers import decimal_mark, matches, trimmed, without_missing
 from hifrac.tables.source import Source
 from hifrac.tables.terms import ABSENT, Cache, Cells, Term, Unclear, first
 
@@ -23,6 +23,7 @@ _JOIN_SUFFIX = re.compile(r"(?i)_([12xy])$")
 _SAME_POSITION_DEG = 0.01
 
 
+@lru_cache(maxsize=4096)
 def simplified(name: str) -> str:
     """A name without its case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).lower().replace("*", "star"))
@@ -93,7 +94,7 @@ class Header:
         cells = self.cells(name, index)
         declared, per_h = units.without_little_h(self.unit(name))
         if unit is None or units.is_blank(declared):
-            return cells
+            return cells * (1e-3 if declared == "mmag" else 1)
         factor = units.conversion(declared, unit)
         if factor is None:
             return Unclear(f"{name} is in {self.unit(name)}, which does not convert to {unit}", ())
@@ -112,9 +113,7 @@ class Header:
                 return replace(cells, angle_scales=(scale, 1))
         return cells
 
-    def choose(
-        self, aliases: tuple[str, ...], read: Callable[[str], Term | None], tolerance: float = 0
-    ) -> Term:
+    def choose(self, aliases: tuple[str, ...], read: Callable[[str], Term | None], tolerance: float = 0) -> Term:
         """The first alias that matches a column which `read` accepts."""
         for alias in aliases:
             for names in [
@@ -154,5 +153,8 @@ class Header:
     def find_dec(self, *aliases: str) -> Term:
         return self.choose(aliases, lambda name: self.angle(name, False), _SAME_POSITION_DEG)
 
-    def field(self, name: str) -> pa.Field:
-        return self._source.schema.field(name)
+    def first_text(self, name: str) -> str | None:
+        """An example cell, if the column holds text."""
+        column = self._source.sample[name]
+        cells = without_missing(trimmed(column)).drop_null() if is_text(column.type) else []
+        return str(cells[0]) if len(cells) else None

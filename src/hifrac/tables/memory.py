@@ -61,9 +61,7 @@ def _to_frame(table: pa.Table) -> "pandas.DataFrame":
     for field, column in zip(table.schema, table.columns, strict=True):
         if pa.types.is_integer(field.type) and column.null_count:
             # As floats, long identifiers would lose their last digits.
-            nullable = pandas.api.types.pandas_dtype(
-                str(field.type).replace("uint", "UInt").replace("int", "Int")
-            )
+            nullable = pandas.api.types.pandas_dtype(str(field.type).replace("uint", "UInt").replace("int", "Int"))
             frame[field.name] = column.to_pandas(types_mapper={field.type: nullable}.get)
     return frame
 

@@ -49,7 +49,7 @@ def respelled(column: Column, mark: str = ".") -> pa.Array:
     grouped = pc.match_substring_regex(cells, _grouped(separators, mark))
     if to_numpy(grouped).any():
         cells = pc.if_else(grouped, pc.replace_substring_regex(cells, f"[{separators}]", ""), cells)
-    return pc.replace_substring(cells, ",", ".")
+    return pc.replace_substring(cells, mark, ".") if mark != "." else cells
 
 
 def try_cast(cells: pa.Array, kind: pa.DataType) -> pa.Array | None:
@@ -74,7 +74,7 @@ def parse_numbers(column: Column, mark: str = ".") -> np.ndarray:
     plain = try_cast(array, pa.float64()) if mark == "." else None
     if plain is not None:
         return to_numpy(plain, np.nan)
-    cells = respelled(array, mark)
+    cells = pc.replace_substring(respelled(array, mark), ",", ".")
     readable = pc.if_else(pc.match_substring_regex(cells, _PLAIN), cells, string("inf"))
     return to_numpy(readable.cast(pa.float64()), np.nan)
 

@@ -23,6 +23,7 @@ from hifrac.tables.conventions.inputs import (
     Inputs,
     at_our_h0,
     present,
+    with_logarithmic_errors,
 )
 from hifrac.tables.conventions.legacy import legacy_surveys
 from hifrac.tables.conventions.nsa import nsa
@@ -164,7 +165,7 @@ def read_columns(
     found, fixed, surveys = _found(header)
     chosen = choices.chosen_inputs(header, columns or {})
     inputs = {}
-    for key, term in present(choices.overridden(found, chosen) | chosen).items():
+    for key, term in with_logarithmic_errors(header, present(choices.overridden(found, chosen) | chosen)).items():
         if problem := problem_with(header, key, term):
             if key in chosen or not (key.endswith("_err") or (key in HI_INPUTS and "hi" not in need)):
                 raise HifracError(problem)
@@ -179,9 +180,7 @@ def read_columns(
     inputs = {key: inputs[key] for key in NAMES if key in inputs and key.removesuffix("_err") in inputs}
     check_needs(source.label, header, inputs, need)
     for name in raw:
-        inputs[f"column:{name}"] = header.cells(
-            *choices.their_column(header, name, f"The model needs {name}")
-        )
+        inputs[f"column:{name}"] = header.cells(*choices.their_column(header, name, f"The model needs {name}"))
     return ColumnReading(tuple(inputs.items()), surveys)
 
 

@@ -102,9 +102,7 @@ def _from_memory(catalog: Any) -> pa.Table:
         from hifrac.tables.formats.astropy_tables import to_arrow
 
         return to_arrow(catalog)
-    raise HifracError(
-        f"it must be a path or an astropy, pandas or Arrow table, not {type(catalog).__name__}."
-    )
+    raise HifracError(f"it must be a path or an astropy, pandas or Arrow table, not {type(catalog).__name__}.")
 
 
 def _from_path(name: str, keep_text: bool, resources: ExitStack) -> Stream:

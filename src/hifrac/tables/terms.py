@@ -7,15 +7,14 @@ A formula that needs a column which the table lacks is `ABSENT`, and false.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from hifrac.tables.angles import parse_angles
+from hifrac.tables.arrays import Rows
 from hifrac.tables.numbers import element, mark_sentinels, matches, parse_numbers, trimmed
 
-Rows: TypeAlias = pa.Table | pa.RecordBatch
 Cache = dict["Term", np.ndarray]
 
 
@@ -146,9 +145,7 @@ class Formula(Term):
         return self.template.format(*(shown(*pair) for pair in enumerate(self.operands)))
 
 
-def formula(
-    function: Callable[..., Any], template: str, *operands: Term | float, spreads: bool = True
-) -> Term:
+def formula(function: Callable[..., Any], template: str, *operands: Term | float, spreads: bool = True) -> Term:
     """`function` must be defined at the top of a module, so that the result can be pickled."""
     terms = tuple(operand if isinstance(operand, Term) else Constant(operand) for operand in operands)
     return Formula(function, template, terms, spreads) if all(terms) else ABSENT
@@ -215,6 +212,11 @@ def _magnitude(nanomaggies: np.ndarray) -> np.ndarray:
 def magnitude(nanomaggies: Term) -> Term:
     """Absent where the flux is zero (not observed) or negative (not detected)."""
     return formula(_magnitude, "mag({})", nanomaggies)
+
+
+def logarithm_of(term: Term) -> Term:
+    """The linear quantity that `log10` or `magnitude` was given; `ABSENT` for any other term."""
+    return term.operands[0] if isinstance(term, Formula) and term.function in (_log10, _magnitude) else ABSENT
 
 
 def _magnitude_error(flux: np.ndarray, inverse_variance: np.ndarray) -> np.ndarray:

@@ -63,9 +63,7 @@ class _Abandoned(Exception):
     """The batches stopped early, so the writer must not finish its file."""
 
 
-def _write_behind(
-    write: Callable[[Iterator[pa.RecordBatch]], None], batches: Iterable[pa.RecordBatch]
-) -> int:
+def _write_behind(write: Callable[[Iterator[pa.RecordBatch]], None], batches: Iterable[pa.RecordBatch]) -> int:
     """Encode in a second thread, while this one computes the next batch and hears Ctrl-C."""
     queue: Queue[pa.RecordBatch | bool] = Queue(maxsize=1)
 
@@ -120,7 +118,5 @@ def write_batches(
         return _write_behind(lambda received: write(file, schema, received, provenance), batches)
 
 
-def write_table(
-    path: str | os.PathLike, table: pa.Table, provenance: Mapping[str, str] | None = None
-) -> None:
+def write_table(path: str | os.PathLike, table: pa.Table, provenance: Mapping[str, str] | None = None) -> None:
     write_batches(path, table.schema, table.to_batches(BATCH_ROWS), provenance or {})

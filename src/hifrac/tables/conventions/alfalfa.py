@@ -63,9 +63,7 @@ def alpha40(header: Header) -> Inputs:
     if not header.has("rmodelmag", "uminusr"):
         return {}
     mag_r = apparent(header.find("rmodelmag"))
-    return present(
-        {"redshift": header.find("z_sdss"), "mag_r": mag_r, "mag_u": mag_r + header.find("uminusr")}
-    )
+    return present({"redshift": header.find("z_sdss"), "mag_r": mag_r, "mag_u": mag_r + header.find("uminusr")})
 
 
 def _without_dust_correction(header: Header) -> tuple[Term, Term]:

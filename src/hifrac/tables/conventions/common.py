@@ -59,9 +59,8 @@ def our_names(header: Header) -> Inputs:
         if base.endswith("_kpc"):
             aliases = _physical_radii(header, key, aliases)
         inputs[key] = find_input(header, key, *aliases)
-    in_velocity_units = [
-        n for n in header.called("redshift") if declared_key(header, "redshift", n) == "cz_kms"
-    ]
+    redshifts = header.called("redshift") or header.called("z")
+    in_velocity_units = [name for name in redshifts if declared_key(header, "redshift", name) == "cz_kms"]
     inputs["cz_kms"] = inputs["cz_kms"] or find_input(header, "cz_kms", *in_velocity_units)
     return present(inputs)
 
@@ -114,13 +113,12 @@ def common_names(header: Header) -> Inputs:
     inputs = {}
     for key, aliases in _ALIASES.items():
         inputs[key] = find_input(header, key, *aliases)
-        inputs[f"{key}_err"] = (
-            find_input(header, f"{key}_err", *_error_names(*aliases)) if inputs[key] else ABSENT
-        )
+        inputs[f"{key}_err"] = find_input(header, f"{key}_err", *_error_names(*aliases)) if inputs[key] else ABSENT
     if isinstance(inputs["distance_mpc"], Unclear) and not inputs["distance_mpc"].candidates:
         inputs["distance_mpc"] = ABSENT  # A cross-match's `dist` is an angle.
+    z_as_redshift, z_as_magnitude = bare_z(header)
     if not inputs["redshift"]:
-        inputs["redshift"] = bare_z(header)[0]
+        inputs["redshift"] = z_as_redshift
         inputs["redshift_err"] = header.find(*_error_names("z")) if inputs["redshift"] else ABSENT
     # Beside B or V, Rmag and Imag are Vega magnitudes in other filters.
     johnson = any(name in header.names for name in ("Bmag", "Vmag"))
@@ -128,11 +126,10 @@ def common_names(header: Header) -> Inputs:
         aliases = (f"{band}mag", f"m_{band}")
         if not (johnson and f"{band.upper()}mag" in header.names and band != "nuv"):
             inputs[f"mag_{band}"] = apparent(header.find_between(_BRIGHTEST_GALAXY_MAG, 35, *aliases))
-            inputs[f"mag_{band}_err"] = (
-                header.find(*_error_names(*aliases)) if inputs[f"mag_{band}"] else ABSENT
-            )
+            inputs[f"mag_{band}_err"] = header.find(*_error_names(*aliases)) if inputs[f"mag_{band}"] else ABSENT
             if band in "ri":
                 inputs[f"absmag_{band}"] = inputs[f"absmag_{band}"] or header.find_between(-30, 0, *aliases)
+    inputs["mag_z"] = inputs.get("mag_z") or z_as_magnitude
     if any(units.is_unit(header.unit(name)) for name in header.called("sfr")):
         inputs["log_sfr"] = inputs["log_sfr"] or find_input(header, "log_sfr", "sfr")
     return present(inputs)

@@ -5,7 +5,7 @@ import re
 
 from hifrac.tables import units
 from hifrac.tables.header import OUR_H0, Header
-from hifrac.tables.terms import Term, Unclear, apparent, log10, magnitude
+from hifrac.tables.terms import ABSENT, Cells, Term, Unclear, apparent, log10, logarithm_of, magnitude
 
 Inputs = dict[str, Term]
 
@@ -25,9 +25,7 @@ UNITS: dict[str, str | None] = {
     "redshift": None,
     "cz_kms": "km/s",
     "distance_mpc": "Mpc",
-    **dict.fromkeys(
-        [*MAGNITUDES, *(f"ext_{band}" for band in BANDS), "ebv", "absmag_r", "absmag_i", *COLOURS]
-    ),
+    **dict.fromkeys([*MAGNITUDES, *(f"ext_{band}" for band in BANDS), "ebv", "absmag_r", "absmag_i", *COLOURS]),
     "r50_arcsec": "arcsec",
     "r90_arcsec": "arcsec",
     "r50_kpc": "kpc",
@@ -75,11 +73,7 @@ def _logarithm(header: Header, key: str, name: str, index: int | None) -> Term:
     declared, per_h = units.without_little_h(header.unit(name))
     unit = "solMass/yr" if key == "log_sfr" else "solMass"
     named_log = bool(re.search(r"(?i)log|^lg", name))
-    factor = (
-        None
-        if units.is_blank(declared) or units.is_logarithmic(declared)
-        else units.conversion(declared, unit)
-    )
+    factor = None if units.is_blank(declared) or units.is_logarithmic(declared) else units.conversion(declared, unit)
     if key == "log_sfr":
         linear = factor is not None and not named_log
     else:
@@ -91,17 +85,33 @@ def _logarithm(header: Header, key: str, name: str, index: int | None) -> Term:
     return term + h0_shift_dex(100) if per_h else term
 
 
+def _is_flux(header: Header, name: str) -> bool:
+    return units.is_unit(header.unit(name)) and units.conversion(header.unit(name), "nanomaggy") is not None
+
+
+def with_logarithmic_errors(header: Header, inputs: Inputs) -> Inputs:
+    """The error on a linear mass or a flux, in dex or magnitudes like the input that it became."""
+    converted = {}
+    for key in (*LOG_MASSES, "log_sfr", *MAGNITUDES):
+        error = inputs.get(f"{key}_err")
+        if isinstance(error, Cells) and (linear := logarithm_of(inputs.get(key, ABSENT))):
+            same_unit = header.unit(error.name) == header.unit(linear.columns()[0]) != ""
+            if same_unit or header.typical(error) > _LARGEST_LOG_MASS:
+                relative = error / header.cells(linear.columns()[0])
+                converted[f"{key}_err"] = relative * ((2.5 if key in MAGNITUDES else 1) / math.log(10))
+    return inputs | converted
+
+
 def read_as(header: Header, key: str, name: str, index: int | None = None) -> Term:
     """The column `name` as the input `key`, from whatever unit it declares."""
     if index is None and header.holds_vectors(name):
-        return Unclear(f"{name} holds several values in each row", (f"'{name}[0]'",))
+        return Unclear(f"{name} holds several values in each row", (f"{name}[0]",))
     if key in ("ra", "dec") and index is None:
         return header.angle(name, hours_if_sexagesimal=key == "ra")
     if key in (*LOG_MASSES, "log_sfr"):
         return _logarithm(header, key, name, index)
     if key in MAGNITUDES:
-        declared = header.unit(name)
-        if units.is_unit(declared) and units.conversion(declared, "nanomaggy"):
+        if _is_flux(header, name):
             return magnitude(header.converted(name, "nanomaggy", index))
         return apparent(header.cells(name, index))
     return header.converted(name, UNITS[key.removesuffix("_err")], index)

@@ -53,8 +53,7 @@ def _photometry(header: Header) -> Inputs:
     if kind:
         return inputs
     absolute = {
-        band: within(_band(header, band, "ELPETRO_ABSMAG", "SERSIC_ABSMAG", "ABSMAG"), -90, 0)
-        + offsets.NSA_MAG[band]
+        band: within(_band(header, band, "ELPETRO_ABSMAG", "SERSIC_ABSMAG", "ABSMAG"), -90, 0) + offsets.NSA_MAG[band]
         for band in BANDS
     }
     inputs = {f"absmag_{b}": at_our_h0(f"absmag_{b}", absolute[b], _ATLAS_H0) for b in "ri"}
@@ -64,9 +63,7 @@ def _photometry(header: Header) -> Inputs:
 
 
 def nsa(header: Header) -> Inputs:
-    copied = any(
-        name.lower().startswith(("nsa_elpetro", "nsa_sersic", "nsa_z", "nsa_mass")) for name in header.names
-    )
+    copied = any(name.lower().startswith(("nsa_elpetro", "nsa_sersic", "nsa_z", "nsa_mass")) for name in header.names)
     elliptical = any(name.lower().startswith("elpetro_") for name in header.names)
     if not (copied or elliptical or sum(map(header.has, _MARKS)) >= 2):
         return {}

@@ -28,9 +28,7 @@ def _positive(header: Header, *names: str) -> Term:
 
 def _shared(header: Header) -> Inputs:
     ra, dec, cz = header.find_ra("radeg"), header.find_dec("dedeg"), header.find("cz", unit="km/s")
-    velocity = (
-        header.find("czhel", unit="km/s") or formula(_heliocentric, "heliocentric({})", cz, ra, dec) or cz
-    )
+    velocity = header.find("czhel", unit="km/s") or formula(_heliocentric, "heliocentric({})", cz, ra, dec) or cz
     axis_ratio = _positive(header, "axialratio", "b/a", "b_a")
     flattening = first(axis_ratio, Constant(offsets.TYPICAL_AXIS_RATIO))
     radii = {
@@ -51,9 +49,7 @@ def _shared(header: Header) -> Inputs:
 def _hi(header: Header) -> Inputs:
     measured, deconfused = _positive(header, "mhidet"), _positive(header, "mhi_corr")
     deconfused = where(where(deconfused, header.find("confused"), above=0), measured, above=0)
-    mass = labelled(
-        first(deconfused, measured), "mhi_corr where confused, else " * bool(deconfused) + "mhidet"
-    )
+    mass = labelled(first(deconfused, measured), "mhi_corr where confused, else " * bool(deconfused) + "mhidet")
     spread = formula(np.hypot, "hypot({}, {})", header.find("emhi_corr_rand"), header.find("emhi_corr_sys"))
     error = first(where(within(spread, above=0), deconfused, above=0), _positive(header, "e_mhidet"))
     if not mass:

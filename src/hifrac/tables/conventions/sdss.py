@@ -44,9 +44,7 @@ def _photometry(header: Header) -> Inputs:
     for band, term in bands.items():
         inputs[f"mag_{band}"] = term
         # Alone, `z_err` is the error on a redshift.
-        short = [
-            style.format(band) for style in ("err_{}", "{}_err", "e_{}") if header.has(style.format("r"))
-        ]
+        short = [style.format(band) for style in ("err_{}", "{}_err", "e_{}") if header.has(style.format("r"))]
         inputs[f"mag_{band}_err"] = header.find(f"{prefix}Err_{band}", *short)
         if term is dereddened.get(band):
             inputs[f"ext_{band}"] = Constant(0)

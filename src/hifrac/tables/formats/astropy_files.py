@@ -38,7 +38,9 @@ def read_ascii(opener: Opener, style: str, path: Path, readme: Path | None = Non
         lines = file.read().decode("utf-8-sig").splitlines()
     with through_astropy():
         if style in ("cds", "mrt"):
-            reader = ascii.get_reader(ascii.Cds, fill_values=_JOURNAL_BLANKS, readme=readme and str(readme))
+            reader = ascii.get_reader(
+                ascii.Cds, fill_values=_JOURNAL_BLANKS, fill_exclude_names=["DE-"], readme=readme and str(readme)
+            )
             reader.data.table_name = path.name.removesuffix(".gz")
             table = reader.read(lines)
         else:

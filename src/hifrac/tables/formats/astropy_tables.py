@@ -68,8 +68,10 @@ def to_arrow(table: astropy.table.Table) -> pa.Table:
 
 
 def table_meta(schema: pa.Schema) -> dict[str, Any]:
-    """The input's own header keywords."""
-    return json.loads((schema.metadata or {}).get(TABLE_META, b"{}"))
+    """The input's own header keywords, and the provenance of an earlier output."""
+    metadata = dict(schema.metadata or {})
+    keywords = json.loads(metadata.pop(TABLE_META, b"{}"))
+    return keywords | {key.decode(): text.decode() for key, text in metadata.items() if key.startswith(b"hifrac_")}
 
 
 def parse_unit(text: str) -> u.UnitBase | None:
@@ -139,9 +141,7 @@ def to_astropy_column(field: pa.Field, column: Column) -> astropy.table.Column:
         "copy": False,
     }
     if array.null_count:
-        return astropy.table.MaskedColumn(
-            values, mask=to_numpy(array.is_null()).reshape(values.shape), **details
-        )
+        return astropy.table.MaskedColumn(values, mask=to_numpy(array.is_null()).reshape(values.shape), **details)
     return astropy.table.Column(values, **details)
 
 

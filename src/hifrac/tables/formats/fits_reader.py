@@ -30,7 +30,12 @@ def _first_table(opener: Opener) -> tuple[fits.Header, int]:
             raise HifracError("it is a FITS file with no table in it: an image, or a truncated file.")
         if len(tables) > 1:
             notes.info("The file holds several tables; only the first was read.")
-        return tables[0].header, tables[0].fileinfo()["datLoc"]
+        header = tables[0].header.copy()
+        for n in range(1, header["TFIELDS"] + 1):
+            # The standard's TNULL is the stored value, and astropy looks for it after adding TZERO.
+            if header.get(f"TZERO{n}", 0) > 0 and isinstance(null := header.get(f"TNULL{n}"), int) and null < 0:
+                header[f"TNULL{n}"] += int(header[f"TZERO{n}"])
+        return header, tables[0].fileinfo()["datLoc"]
 
 
 def _decode(header: fits.Header, n_rows: int, data: bytes) -> pa.Table:

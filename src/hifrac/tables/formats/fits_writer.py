@@ -29,12 +29,18 @@ from hifrac.tables.formats.text_writer import as_text
 _MAX_COLUMNS = 999
 _MAX_NAME_CHARS = 68
 _CODES = {"b1": "L", "u1": "B", "i2": "I", "i4": "J", "i8": "K", "f4": "E", "f8": "D"}
+_SMALL_UNSIGNED = (pa.uint8(), pa.uint16(), pa.uint32())
 _WIDENED = {"i1": "i2", "f2": "f4"}
 _STRUCTURAL = re.compile(r"(?i)(T[A-Z]{3,4}\d+|NAXIS\d*|XTENSION|BITPIX|[PG]COUNT|TFIELDS|CHECKSUM|DATASUM)")
 
 
 def _ascii(text: str) -> str:
     return re.sub(r"[^ -~]", lambda found: ascii(found[0])[1:-1], text.replace("\n", "; "))
+
+
+def _lowest(dtype: np.dtype) -> range:
+    """The values from which one is picked to stand for null."""
+    return range(np.iinfo(dtype).min, np.iinfo(dtype).min + 256)
 
 
 @dataclass
@@ -45,7 +51,7 @@ class _Column:
     text_width: int = 1
     has_nulls: bool = False
     list_sizes: set[int] = field(default_factory=set)
-    used_extremes: set[int] = field(default_factory=set)
+    used_lowest: set[int] = field(default_factory=set)
 
     def _elements(self, array: pa.Array) -> tuple[pa.Array, tuple[int, ...]]:
         array = contiguous(array)
@@ -54,6 +60,8 @@ class _Column:
         elements, shape = flattened(array)
         if pa.types.is_decimal(elements.type):
             elements = elements.cast(pa.float64())
+        if self.has_nulls and elements.type in _SMALL_UNSIGNED:
+            elements = elements.cast(pa.int64())  # Readers disagree on TNULL in an unsigned column.
         plain = is_number(elements.type) or pa.types.is_boolean(elements.type)
         return elements if plain else as_text(elements), shape
 
@@ -69,18 +77,10 @@ class _Column:
             self.text_width = max(self.text_width, pc.max(pc.binary_length(elements)).as_py() or 0)
         elif pa.types.is_integer(elements.type):
             values = to_numpy(elements.drop_null())
-            candidates = self._null_candidates(values.dtype)
-            edges = values[(values <= candidates[0] + 127) | (values >= candidates[-1] - 127)]
-            self.used_extremes |= set(np.unique(edges).tolist())
-
-    @staticmethod
-    def _null_candidates(dtype: np.dtype) -> list[int]:
-        limits = np.iinfo(dtype)
-        return [*range(limits.min, limits.min + 128), *range(limits.max - 127, limits.max + 1)]
+            self.used_lowest |= set(np.unique(values[values <= _lowest(values.dtype)[-1]]).tolist())
 
     def _null(self, dtype: np.dtype) -> int:
-        candidates = self._null_candidates(dtype)[:: -1 if dtype.kind == "u" else 1]
-        return next((value for value in candidates if value not in self.used_extremes), 0)
+        return next((value for value in _lowest(dtype) if value not in self.used_lowest), 0)
 
     def stored(self, array: pa.Array) -> np.ndarray:
         """The values as FITS holds them, in native byte order."""
@@ -115,7 +115,7 @@ class _Column:
             dtype = numpy_dtype(elements.type)
             zero = np.iinfo(dtype).max // 2 + 1 if dtype.kind == "u" and dtype.itemsize > 1 else 0
             cards |= {"TZERO": zero} if zero else {}
-            cards |= {"TNULL": self._null(dtype) - zero} if self.has_nulls else {}
+            cards |= {"TNULL": self._null(dtype)} if self.has_nulls else {}
         return cards | self._meaning()
 
     def _meaning(self) -> dict[str, str]:

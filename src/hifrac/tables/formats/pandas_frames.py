@@ -22,6 +22,4 @@ def frame_to_arrow(frame: "pandas.DataFrame") -> pa.Table:
     """A named index becomes a column; a column of mixed objects becomes text."""
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     columns = [(name, frame.index.get_level_values(name)) for name in levels] + list(frame.items())
-    return pa.Table.from_arrays(
-        [_column(values) for _, values in columns], [str(name) for name, _ in columns]
-    )
+    return pa.Table.from_arrays([_column(values) for _, values in columns], [str(name) for name, _ in columns])

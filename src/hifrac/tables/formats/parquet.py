@@ -1,5 +1,6 @@
 """Parquet in and out, a batch at a time."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import IO
 
@@ -7,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from hifrac.tables.append import described
+from hifrac.tables.append import described, field_text
 from hifrac.tables.arrays import is_text
 from hifrac.tables.formats.stream import Stream, check_names, rows_per_batch
 
@@ -32,12 +33,21 @@ def _from_astropy(schema: pa.Schema) -> tuple[pa.Schema, set[str]]:
     return pa.schema(fields), masked
 
 
-def read_parquet(file: str | IO[bytes]) -> Stream:
-    parquet = pq.ParquetFile(file, buffer_size=_READ_BUFFER_BYTES, pre_buffer=False)
+def _for_astropy(schema: pa.Schema, provenance: Mapping[str, str]) -> bytes:
+    """The header from which astropy takes units and descriptions. JSON is a subset of YAML."""
+    columns = [
+        {"name": field.name} | {key: text for key in ("unit", "description") if (text := field_text(field, key))}
+        for field in schema
+    ]
+    return json.dumps({"datatype": columns, "meta": dict(provenance)}, ensure_ascii=False).encode()
+
+
+def read_parquet(path: str) -> Stream:
+    parquet = pq.ParquetFile(path, buffer_size=_READ_BUFFER_BYTES, pre_buffer=False)
     schema, n_rows = parquet.schema_arrow, parquet.metadata.num_rows
     check_names(schema.names)
     masked: set[str] = set()
-    if _ASTROPY_HEADER in (schema.metadata or {}):
+    if _ASTROPY_HEADER in (schema.metadata or {}) and b"hifrac_version" not in schema.metadata:
         schema, masked = _from_astropy(schema)
     groups = [parquet.metadata.row_group(index) for index in range(parquet.num_row_groups)]
     row_bytes = max(8 * len(schema), sum(group.total_byte_size for group in groups) / max(n_rows, 1))
@@ -58,6 +68,7 @@ def write_parquet(
     file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch], provenance: Mapping[str, str]
 ) -> None:
     added = {key.encode(): text.encode() for key, text in provenance.items()}
+    added[_ASTROPY_HEADER] = _for_astropy(schema, provenance)
     schema = schema.with_metadata({**(schema.metadata or {}), **added})
     # Measurements seldom repeat, and trying a dictionary on them triples the time to write.
     repetitive = [field.name for field in schema if is_text(field.type)]

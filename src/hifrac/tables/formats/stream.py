@@ -40,6 +40,4 @@ def check_width(n_columns: int) -> None:
 def check_names(names: Sequence[str]) -> None:
     check_width(len(names))
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise HifracError(
-            f"it has duplicate column names: {', '.join(repeated[:10])}. Rename or remove the repeats."
-        )
+        raise HifracError(f"it has duplicate column names: {', '.join(repeated[:10])}. Rename or remove the repeats.")

@@ -14,6 +14,7 @@ import pyarrow.csv
 from hifrac.errors import HifracError
 from hifrac.tables.arrays import contiguous, from_numpy, strings, to_numpy
 from hifrac.tables.formats.stream import Opener
+from hifrac.tables.formats.text_alignment import aligned_cells
 from hifrac.tables.formats.text_layout import MAX_LINE_CHARS, WHITESPACE, Layout, split_lines
 from hifrac.tables.numbers import matches
 
@@ -106,7 +107,7 @@ class CellReader:
         """None unless every line is a regular row."""
         separator, data = self._layout.separator, text.encode()
         if separator == WHITESPACE:
-            if '"' in text or "#" in text:
+            if '"' in text or "#" in text or self._layout.spans:
                 return None
             data = b"\n".join(b" ".join(line.split()) for line in data.splitlines())
         elif '"' in text and f'{separator} "' in text:
@@ -128,8 +129,12 @@ class CellReader:
         return pa.RecordBatch.from_arrays([contiguous(column) for column in table.columns], self._names)
 
     def _split_carefully(self, text: str) -> pa.RecordBatch:
-        split = split_lines(io.StringIO(text, newline=""), self._layout.separator)
-        rows = [self._fitted(cells) for cells, _ in split if self._is_data(cells)]
+        lines, spans = io.StringIO(text, newline=""), self._layout.spans
+        if spans:
+            split = (aligned_cells(line, spans) or line.split() for line in lines if line[0] != "#")
+        else:
+            split = (cells for cells, _ in split_lines(lines, self._layout.separator))
+        rows = [self._fitted(cells) for cells in split if self._is_data(cells)]
         columns = zip(*rows, strict=True) if rows else [()] * len(self._names)
         return pa.RecordBatch.from_arrays(
             [strings([cell or None for cell in column]) for column in columns], self._names
@@ -139,7 +144,7 @@ class CellReader:
         layout = self._layout
         if not cells or [cell.strip() for cell in cells] == layout.names:
             return False
-        if cells[0].startswith("#"):
+        if cells[0].startswith(("#", "```")):
             return layout.separator != WHITESPACE and len(cells) == len(layout.names)
         return True
 

@@ -5,10 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import median
 
 from hifrac.errors import HifracError
-from hifrac.tables.formats.stream import check_width
+from hifrac.tables.formats.stream import MAX_COLUMNS, check_width
+from hifrac.tables.formats.text_alignment import Spans, aligned_cells, word_spans
+from hifrac.tables.numbers import MISSING_WORDS
 from hifrac.tables.units import is_unit
 
 WHITESPACE = " "
@@ -23,33 +26,44 @@ class Layout:
     separator: str
     names: list[str]
     units: list[str]
+    spans: Spans  # The header's positions, in a table that is aligned with spaces.
     first_data_line: int  # Counted from 0.
-    fit: float  # How well this separator explains the lines.
+    fit: float  # How well this separator explains the lines: 1.5 at best.
+    overflow: "_Row | None"  # An example, if most rows have too many cells.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Row:
     cells: list[str]
     next_line: int
     commented: bool
 
-    @property
+    @cached_property
     def n_filled(self) -> int:
         return sum(map(bool, self.cells))
 
-    @property
+    @cached_property
     def n_numbers(self) -> int:
         return sum(bool(_NUMBER.fullmatch(cell)) for cell in self.cells)
 
-    @property
+    @cached_property
+    def n_missing(self) -> int:
+        return sum(bool(cell and re.match(MISSING_WORDS, cell)) for cell in self.cells)
+
+    @cached_property
     def is_rule(self) -> bool:
         """A line of dashes under the header."""
         return all(_RULE.fullmatch(cell) for cell in self.cells)
 
-    @property
+    @cached_property
     def is_units(self) -> bool:
         stated = [cell for cell in self.cells if not _RULE.fullmatch(cell)]
-        return self.n_numbers == 0 and 3 * sum(map(is_unit, stated)) >= max(len(stated), 1)
+        numbers = self.n_numbers - self.cells.count("1")
+        if numbers or not stated or len(self.cells) > MAX_COLUMNS:
+            return False
+        # Unfamiliar units show by the dashes that stand where there is none, and the lack of an identifier.
+        dashed = "-" in self.cells and self.cells[0] in ("", "-") and not self.n_numbers
+        return dashed or 3 * sum(map(is_unit, stated)) >= len(stated)
 
 
 def split_lines(lines: Iterable[str], separator: str) -> Iterator[tuple[list[str], int]]:
@@ -69,13 +83,23 @@ def _rows(lines: list[str], separator: str) -> list[_Row]:
         for line, hashed in zip(lines, commented, strict=True)
     )
     rows = (
-        _Row([cell.strip() for cell in cells], end, commented[end - 1])
-        for cells, end in split_lines(bare, separator)
+        _Row([cell.strip() for cell in cells], end, commented[end - 1]) for cells, end in split_lines(bare, separator)
     )
     return [row for row in rows if row.n_filled]
 
 
-def _header(rows: list[_Row], separator: str) -> _Row | None:
+def _spans(lines: list[str], header: _Row, rows: list[_Row]) -> Spans:
+    """The header's positions, if the rows below need them and all line up with them."""
+    body = [row for row in rows[rows.index(header) + 1 :] if not row.commented and row.n_numbers]
+    spans = word_spans(lines[header.next_line - 1].replace("#", " "))
+    texts = [lines[row.next_line - 1] for row in body]
+    if all(len(row.cells) == len(header.cells) for row in body) or len(spans) != len(header.cells):
+        return ()
+    padded = any("  " in text.strip() for text in texts) and not any("\t" in text for text in texts)
+    return spans if padded and all(aligned_cells(text, spans) for text in texts) else ()
+
+
+def _header(lines: list[str], rows: list[_Row], separator: str) -> _Row | None:
     plain = [row for row in rows if not row.commented]
     if not plain:
         return None
@@ -89,44 +113,79 @@ def _header(rows: list[_Row], separator: str) -> _Row | None:
     candidates = [row for row in wordy if not row.is_units] or wordy
     exact = [row for row in candidates if len(row.cells) == width]
     if separator == WHITESPACE:
-        return exact[-1] if exact else None
+        if candidates and (_spans(lines, candidates[-1], rows) or _has_row_numbers(candidates[-1], rows)):
+            return candidates[-1]
+        # A first row of missing values is wordy too.
+        uncommented = [row for row in exact if not row.commented]
+        return min(reversed(uncommented), key=lambda row: row.n_missing, default=exact[-1] if exact else None)
     full = [row for row in candidates if not row.commented and 2 * row.n_filled >= width]
-    if full:
-        return max(full, key=lambda row: min(row.n_filled - row.n_numbers, width))
-    return max(reversed(exact), key=lambda row: row.n_filled, default=None)
+    commented = [row for row in exact if row.commented]
+    # On a tie, the earlier line is the header, and among comments the later.
+    return max(
+        [*full, *reversed(commented)],
+        key=lambda row: min(row.n_filled - row.n_numbers - row.n_missing, width),
+        default=None,
+    )
+
+
+def _has_row_numbers(header: _Row, rows: list[_Row]) -> bool:
+    """R numbers the rows in a first column that has no name."""
+    body = rows[rows.index(header) + 1 :]
+    return bool(body) and all(
+        len(row.cells) == len(header.cells) + 1 and row.cells[0] == str(number) and row.cells[-1]
+        for number, row in enumerate(body, 1)
+    )
 
 
 def _layout(lines: list[str], separator: str) -> Layout | None:
     rows = _rows(lines, separator)
-    header = _header(rows, separator)
+    header = _header(lines, rows, separator)
     if header is None:
         return None
-    names, units, last = list(header.cells), [""] * len(header.cells), header
+    spans = _spans(lines, header, rows) if separator == WHITESPACE else ()
+    names = [""] * (not spans and _has_row_numbers(header, rows)) + header.cells
+    units, last = [""] * len(names), header
     if header.commented and not names[0] and separator != WHITESPACE:
         names[0] = "#"  # A column of row numbers.
     below = rows[rows.index(header) + 1 :]
     for row in below[:3]:
-        if row.is_units and (not row.commented or len(row.cells) == len(names)):
-            units = [re.sub(r"^[\[(](.*)[\])]$|^-+$", r"\1", cell) for cell in row.cells] + units
+        if row.is_units and (not row.commented or separator == WHITESPACE or len(row.cells) == len(names)):
+            units = _units(lines, header, row, separator) + units
         elif not (row.is_rule and (last is not header or max(map(len, row.cells)) > 3)):
             break
         last = row
     body = [row for row in below if row.next_line > last.next_line and not row.commented]
+    too_long = [row for row in body if any(row.cells[len(names) :]) and not spans]
     fit = 1.0 if len(names) > 1 else 0.0
     if body:
-        fit *= sum(1 if len(row.cells) == len(names) else 0.5 for row in body) / len(body)
+        fit *= sum(1 if spans or len(row.cells) == len(names) else 0.5 for row in body) / len(body)
         fit += sum(row.n_numbers for row in body) / sum(row.n_filled for row in body) / 2
-    fit -= 0.2 * (separator == WHITESPACE)
-    return Layout(separator, names, units[: len(names)], last.next_line, fit)
+    fit -= 0.2 * (separator == WHITESPACE) + 0.3 * len(too_long) / max(len(body), 1)
+    overflow = too_long[0] if 2 * len(too_long) > len(body) else None
+    return Layout(separator, names, units[: len(names)], spans, last.next_line, fit, overflow)
+
+
+def _units(lines: list[str], header: _Row, row: _Row, separator: str) -> list[str]:
+    cells: list[str] | None = row.cells
+    if separator == WHITESPACE and len(row.cells) != len(header.cells):
+        names, stated = (lines[line.next_line - 1].replace("#", " ") for line in (header, row))
+        cells = aligned_cells(stated, word_spans(names))
+        if cells is None and not row.commented:
+            raise HifracError(
+                f"line {row.next_line} holds units, but not one for each column. Write - for a column with none."
+            )
+    return [re.sub(r"^[\[(](.*)[\])]$|^-+$", r"\1", cell) for cell in cells or []]
 
 
 def find_layout(lines: list[str]) -> Layout:
     """The best reading of a file's first lines."""
     text = "".join(lines)
-    if not re.search(r"(?m)^\s*[^#\s]", text):
+    if all(line.lstrip().startswith("#") or not line.strip() for line in lines):
         raise HifracError("it is empty: there is no header and no row.")
-    separators = [separator for separator in "\t;|" if separator in text] + [",", WHITESPACE]
+    separators = [separator for separator in "\t;|" if separator in text] + [","]
     layouts = [layout for separator in separators if (layout := _layout(lines, separator))]
+    if not any(layout.fit >= 1.2 for layout in layouts):
+        layouts += filter(None, [_layout(lines, WHITESPACE)])
     if not layouts:
         raise HifracError(
             "it has no header that matches its rows. Put one line of column names above the numbers, "
@@ -134,4 +193,10 @@ def find_layout(lines: list[str]) -> Layout:
         )
     best = max(layouts, key=lambda layout: layout.fit)
     check_width(len(best.names))
+    if best.overflow:
+        raise HifracError(
+            f"most rows have more cells than the header has names: line {best.overflow.next_line} has "
+            f"{len(best.overflow.cells)} for {len(best.names)}. Name every column, and quote any cell that "
+            "holds the separator, such as a decimal comma."
+        )
     return best

@@ -34,7 +34,8 @@ def _decimal_marks(columns: list[pa.Array], layout: Layout) -> list[str]:
             f"the comma in {example} could be a decimal mark or could group thousands. "
             "Save the table with decimal points and no grouping."
         )
-    return [decimal_mark([head]) or usual or "." for head in heads]
+    # Among decimal points, a column of "1,2" is a list, and stays text.
+    return [decimal_mark([head]) or "," if usual == "," else "." for head in heads]
 
 
 def read_text(opener: Opener, n_bytes: int | None, keep_text: bool) -> Stream:

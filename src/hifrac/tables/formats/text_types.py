@@ -28,8 +28,7 @@ class TypeFinder:
         if cells.null_count == len(cells):
             return
         self.booleans = self.booleans and all(
-            matches(part, r"(?i)^\s*(true|false)\s*$").all()
-            for part in (cells[:16].drop_null(), cells.drop_null())
+            matches(part, r"(?i)^\s*(true|false)\s*$").all() for part in (cells[:16].drop_null(), cells.drop_null())
         )
         if not self.numbers:
             return

@@ -22,9 +22,7 @@ def as_text(array: pa.Array) -> pa.Array:
     try:
         return array.cast(pa.string())
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
-        return strings(
-            [None if cell is None else json.dumps(cell, default=str) for cell in array.to_pylist()]
-        )
+        return strings([None if cell is None else json.dumps(cell, default=str) for cell in array.to_pylist()])
 
 
 def _defused(cells: pa.Array) -> pa.Array:

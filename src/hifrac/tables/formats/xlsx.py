@@ -47,9 +47,7 @@ def save_as_csv(opener: Opener, destination: Path) -> None:
     try:
         sheets = {title: rows for title, rows in _sheets(opener).items() if rows}
     except (zipfile.BadZipFile, KeyError, ParseError, OSError) as error:
-        raise HifracError(
-            "it is a damaged workbook, or a zip archive that must be unpacked first."
-        ) from error
+        raise HifracError("it is a damaged workbook, or a zip archive that must be unpacked first.") from error
     if not sheets:
         raise HifracError("it is empty: there is no header and no row.")
     most = max(map(_n_numbers, sheets.values()))
