@@ -12,7 +12,8 @@ _OURS_BESIDE = {
     "hifrac_model": re.compile(r"log_(mhi|gs)_(p\d+|mean|std|std_aleatoric|std_epistemic)"),
     "alfalfa_status": re.compile(r"alfalfa_.*|match_.*|log_mhi(_err|_limit)?"),
     "hi_status": re.compile(r"hi_row|match_.*|log_mhi(_err)?"),
-    "plan_rank": re.compile(r"plan_.*|p_detect|time_hours"),
+    "plan_flags": re.compile(r"plan_.*|p_detect.*|time_hours|(flux|w50)_p\d\d_.*"),
+    "log_mhi_source": re.compile(r"log_mhi_(best.*|source)"),
 }
 
 
