@@ -4,16 +4,62 @@ from typing import Annotated
 
 import typer
 
+from hifrac.cli.evaluate import BlankOption
+from hifrac.cli.options import ColumnOption, H0Option, MassScaleOption, column_choices
+from hifrac.cli.plan import option
 from hifrac.progress import notes
+
+SHOWN = ("nll", "coverage68", "coverage95", "mean_pit", "rmse")
 
 
 def command(
-    output: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="The model file to write.")],
+    output: Annotated[str, option("FILE", "The model file to write, such as mine.safetensors.", "--output", "-o")],
+    catalogs: Annotated[
+        list[str] | None, typer.Argument(metavar="[CATALOG]...", help="Tables with HI masses and upper limits.")
+    ] = None,
+    model: Annotated[str, option("NAME|FILE", "The model to adapt, and to compare with.", "--model")] = "population",
+    from_scratch: Annotated[bool, typer.Option("--from-scratch", help="Fit your galaxies alone.")] = False,
+    feature: Annotated[list[str] | None, option("NAME", "A further column to use as an input. Repeatable.")] = None,
+    flux_limit: Annotated[
+        list[float] | None,
+        option("JY_KMS", "The depth of a catalogue without upper limits. Once, or once for each catalogue."),
+    ] = None,
+    blank_is_undetected: BlankOption = False,
+    complete: Annotated[
+        bool, typer.Option("--complete", help="A catalogue without limits detected every galaxy that it looked at.")
+    ] = False,
+    name: Annotated[str | None, option("NAME", "The model's name in its outputs.", "--name")] = None,
+    report: Annotated[str | None, option("DIR", "A folder for the held-out scores and figures.")] = None,
+    seed: Annotated[int, option("N", "Of the folds and the fit.")] = 0,
     recipe: Annotated[
-        str, typer.Option(metavar="NAME|FILE", help="population, alfalfa-detected or a YAML file.")
-    ] = "population",
+        str | None, option("NAME|FILE", "With no catalogue: population (the default), alfalfa-detected or a YAML file.")
+    ] = None,
+    column: ColumnOption = None,
+    h0: H0Option = None,
+    mass_scale: MassScaleOption = None,
 ) -> None:
-    """Fit a model to your own surveys; with no catalogue, rebuild a shipped one."""
+    """Adapt a model to your own surveys, or fit a new one. With no catalogue, rebuild a shipped model."""
     from hifrac.workflows.train import train
 
-    notes.info("Wrote %s to %s", train(None, output, recipe=recipe).label, output)
+    trained = train(
+        catalogs,
+        output,
+        model=model,
+        from_scratch=from_scratch,
+        features=feature or (),
+        flux_limit=flux_limit,
+        blank_is_undetected=blank_is_undetected,
+        complete=complete,
+        name=name,
+        report=report,
+        seed=seed,
+        recipe=recipe,
+        columns=column_choices(column),
+        h0=h0,
+        mass_scale=mass_scale,
+    )
+    if held_out := trained.file.training.get("held_out"):
+        print(f"{'held out':8}", *(f"{metric:>11}" for metric in ("n", *SHOWN)))
+        for when, scores in reversed(held_out.items()):
+            print(f"{when:8} {scores['n']:11,}", *(f"{scores[metric]:11.3f}" for metric in SHOWN))
+    notes.info("Wrote %s to %s", trained.label, output)

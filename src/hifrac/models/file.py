@@ -23,6 +23,7 @@ NETWORK_KINDS = {
     "mixture-ensemble": ("ensemble", "MixtureEnsemble"),
     "population": ("population_network", "PopulationNetwork"),
     "bayesian": ("bayesian", "BayesianNetwork"),
+    "adapted": ("adapted_network", "AdaptedNetwork"),
 }
 
 
@@ -83,10 +84,14 @@ def _frozen(value: Any) -> Any:
     return tuple(_frozen(item) for item in value) if isinstance(value, list) else value
 
 
-def _checked(header: dict[str, Any], params: Params) -> ModelFile:
-    settings = _frozen(header["network"])
+def network_from(settings: dict[str, Any]) -> Network:
+    settings = _frozen(settings)
     module, class_name = NETWORK_KINDS[settings.pop("kind")]
-    network = getattr(import_module(f"hifrac.models.{module}"), class_name)(**settings)
+    return getattr(import_module(f"hifrac.models.{module}"), class_name)(**settings)
+
+
+def _checked(header: dict[str, Any], params: Params) -> ModelFile:
+    network = network_from(header["network"])
     scaling = Scaling(**_frozen(header["scaling"]))
     expected = network.init(np.random.default_rng(0), scaling.n_inputs)
     if {name: value.shape for name, value in expected.items()} != {n: v.shape for n, v in params.items()}:

@@ -1,16 +1,199 @@
-"""Fit a model."""
+"""Fit a model to a user's own surveys, or rebuild a shipped one."""
 
 import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
-from hifrac.models.model import Model
+import numpy as np
+
+from hifrac import __version__
+from hifrac.errors import HifracError
+from hifrac.galaxies.properties import FEATURES, RAW_PREFIX
+from hifrac.models.file import HEADER_KEY
+from hifrac.models.learners import Adapting, FromScratch
+from hifrac.models.model import DISTANCE_FEATURE, Model, load
+from hifrac.progress import notes
+from hifrac.surveys.own import Depth, selection_is_unknown
 from hifrac.tables.atomic import check_destination
+from hifrac.tables.source import Catalog
+from hifrac.validation.audit import refuse_leaks
+from hifrac.validation.cross_validation import cross_validate, score_file
+from hifrac.validation.summary import METRICS, Summary, paired_difference, summarise
+from hifrac.workflows.own_sample import Joined, join, read_catalog
 from hifrac.workflows.rebuild import rebuild
+from hifrac.workflows.scoring import check_folder, seen_in_training, write_training_report
+
+# The fewest galaxies, and detections among them. Each further feature asks for more of both.
+FEWEST_TO_ADAPT, FEWEST_FROM_SCRATCH, MORE_PER_FEATURE = (50, 20), (200, 50), 10
+MOST_FEATURES = 50
+FEWEST_VALUES_OF_A_FEATURE = 30
 
 
-def train(catalog: None = None, output: str | os.PathLike | None = None, *, recipe: str = "population") -> Model:
+def train(
+    catalog: "Catalog | Sequence[Catalog] | None" = None,
+    output: str | os.PathLike | None = None,
+    *,
+    model: str | os.PathLike | Model = "population",
+    from_scratch: bool = False,
+    features: str | Sequence[str] = (),
+    flux_limit: float | Sequence[float] | None = None,
+    blank_is_undetected: bool = False,
+    complete: bool = False,
+    name: str | None = None,
+    report: str | os.PathLike | None = None,
+    seed: int = 0,
+    recipe: str | os.PathLike | None = None,
+    columns: Mapping[str, str] | None = None,
+    h0: float | None = None,
+    mass_scale: str | float | None = None,
+) -> Model:
+    """Adapt `model` to one or more catalogues with HI data, or fit `from_scratch`, and save it as `output`.
+
+    `features` are further columns to use as inputs. A catalogue of detections alone needs `flux_limit` in
+    Jy km/s (one for all, or one a catalogue), unless it is `complete`: no target went undetected. `report` is
+    a folder for the held-out scores, which are also in the result's `file.training`.
+
+    With no catalogue, rebuild the shipped model that `recipe` names.
+    """
+    catalogs = [] if catalog is None else list(catalog) if isinstance(catalog, list | tuple) else [catalog]
+    features = [features] if isinstance(features, str) else list(features)
     if output is not None:
-        check_destination(output)
-    model = rebuild(recipe)
+        _check_output(output, [*catalogs, model, recipe])
+    if catalogs and recipe is not None:
+        raise HifracError("--recipe rebuilds a shipped model from the public surveys, and takes no catalogue.")
+    if not catalogs:
+        given = from_scratch, features, flux_limit, blank_is_undetected, complete, name, report, seed, columns, h0
+        if any(given) or mass_scale is not None or model != "population":
+            raise HifracError("Give a CATALOG to train on. Without one, the only options are --recipe and -o.")
+        trained = rebuild(os.fspath(recipe or "population"))
+        if output is not None:
+            trained.save(output)
+        return trained
+
+    name = name or ("own" if from_scratch else "adapted")
+    _check_options(name, seed, features)
+    folder = None if report is None else check_folder(report, catalogs, ["report.html", "metrics.csv"], "--report")
+    base, depths = load(model), _depths(flux_limit, blank_is_undetected, len(catalogs))
+    names = tuple(dict.fromkeys([*(FEATURES if from_scratch else base.features), *(RAW_PREFIX + f for f in features)]))
+    read = [
+        read_catalog(one, number, depth, names, columns, h0=h0, mass_scale=mass_scale)
+        for number, (one, depth) in enumerate(zip(catalogs, depths, strict=True), 1)
+    ]
+    surveys = [one.survey for one in read]
+    for survey in surveys:
+        if DISTANCE_FEATURE in names and not selection_is_unknown(survey):
+            raise HifracError(
+                f"{base.name} describes detections only, but {survey.name} has limits. Adapt population instead, "
+                "or pass --column log_mhi_limit= and no --flux-limit."
+            )
+        if selection_is_unknown(survey) and not complete and DISTANCE_FEATURE not in names:
+            raise HifracError(
+                f"{survey.name} lists only detections, and a plain fit to them would overestimate the HI of other "
+                "galaxies. Give the upper limits (--column log_mhi_limit=NAME), or the survey's depth in Jy km/s "
+                "(--flux-limit), or --complete if it detected every galaxy that it looked at."
+            )
+    joined = join(surveys, names)
+    _check_amount(joined, from_scratch, len(features))
+    sample = joined.sample
+    common = np.isfinite(sample.values).sum(axis=1) >= FEWEST_VALUES_OF_A_FEATURE
+    if rare := [feature for feature in features if not common[names.index(RAW_PREFIX + feature)]]:
+        raise HifracError(f"--feature {rare[0]}: fewer than {FEWEST_VALUES_OF_A_FEATURE} galaxies have a value.")
+
+    learner = FromScratch(len(sample), seed) if from_scratch else Adapting(base.file, len(sample), seed)
+    fitted = sample.with_features(np.array(names)[common].tolist()) if from_scratch else sample
+    result = cross_validate(learner, fitted, joined.groups)
+    file, scores = result.file, {name: result.scores}
+    remarks = ["No earlier model takes these inputs, so there is none to compare with."]
+    if set(base.features) <= set(names):
+        before = score_file(base.file, sample[result.held_out])
+        scores = {base.label: before} | scores
+        change = paired_difference(result.scores, before)["nll"]
+        remarks = [f"The held-out NLL changes by {change:+.3f}: {_verdict(*change, base.name)}."]
+        if change.low > 0 and isinstance(learner, Adapting):
+            file = learner.unchanged(sample)
+            remarks.append(f"The corrections were therefore dropped: the saved model predicts as {base.name} does.")
+        remarks += seen_in_training(base, [survey for one in read for survey in one.reading.surveys])
+    for remark in remarks:
+        notes.warning("%s", remark)
+
+    summaries = {label: summarise(part) for label, part in scores.items()}
+    record = {
+        "hifrac_version": __version__,
+        "adapted_from": None if from_scratch else base.label,
+        "seed": seed,
+        "n_galaxies": len(sample),
+        "catalogs": [one.record() for one in read],
+        "held_out": {
+            when: _record(s) for when, s in zip(("after", "before"), reversed(summaries.values()), strict=False)
+        },
+        "remarks": remarks,
+    }
+    trained = Model(replace(file, name=name, training=record))
     if output is not None:
-        model.save(output)
-    return model
+        trained.save(output)
+    if folder is not None:
+        looks = sample.log_mstar, joined.colour, joined.r50_kpc
+        write_training_report(folder, trained, scores, summaries, [part[result.held_out] for part in looks])
+    return trained
+
+
+def _verdict(change: float, low: float, high: float, base_name: str) -> str:
+    if low > 0 or high < 0:
+        return f"the new model is {'worse' if low > 0 else 'better'} than {base_name} on these galaxies"
+    return f"the new model is {'worse' if change > 0 else 'better'} than {base_name}, but by no more than chance"
+
+
+def _record(summary: Summary) -> dict[str, Any]:
+    finite = {
+        metric: round(value, 4) for metric in (*METRICS, "mean_pit") if np.isfinite(value := summary[metric].value)
+    }
+    return {"n": summary.n} | finite
+
+
+def _check_output(output: str | os.PathLike, inputs: Sequence[Any]) -> None:
+    if os.fspath(output) == "-":
+        raise HifracError("A model cannot go to standard output. Give a file name, such as mine.safetensors.")
+    check_destination(output)
+    if not (target := Path(output).expanduser()).is_file():
+        return
+    paths = (Path(given).expanduser() for given in inputs if isinstance(given, str | os.PathLike))
+    if any(path.exists() and path.samefile(target) for path in paths):
+        raise HifracError(f"The output {output} is an input file. Choose another name for the output.")
+    with target.open("rb") as file:
+        start = file.read(64)
+    if start and f'"__metadata__":{{"{HEADER_KEY}"'.encode() not in start:
+        raise HifracError(f"The output {output} exists, and is not a hifrac model. Choose another name.")
+
+
+def _check_options(name: str, seed: int, features: Sequence[str]) -> None:
+    if not re.fullmatch(r"\w[\w.-]{0,39}", name, re.ASCII):
+        raise HifracError(f"--name takes up to 40 letters, digits, dots, dashes and underscores; got {name!r}.")
+    if seed < 0:
+        raise HifracError(f"--seed takes a whole number from 0; got {seed}.")
+    if len(features) > MOST_FEATURES:
+        raise HifracError(f"--feature takes at most {MOST_FEATURES} columns; got {len(features)}.")
+    refuse_leaks(features)
+
+
+def _depths(flux_limit: float | Sequence[float] | None, blank_is_undetected: bool, n_catalogs: int) -> list[Depth]:
+    limits = np.atleast_1d([] if flux_limit is None else flux_limit).tolist() or [None]
+    if len(limits) not in (1, n_catalogs):
+        raise HifracError(f"Give --flux-limit once, or once for each catalogue; got {len(limits)} for {n_catalogs}.")
+    return [Depth(limit, blank_is_undetected) for limit in limits] * (n_catalogs // len(limits))
+
+
+def _check_amount(joined: Joined, from_scratch: bool, n_features: int) -> None:
+    groups, more = joined.groups, MORE_PER_FEATURE * n_features
+    n_galaxies, n_detections = len(np.unique(groups)), len(np.unique(groups[joined.sample.seen.detected]))
+    galaxies, detections = (n + more for n in (FEWEST_FROM_SCRATCH if from_scratch else FEWEST_TO_ADAPT))
+    if n_galaxies < galaxies or n_detections < detections:
+        advice = (
+            "Adapting needs fewer: leave out --from-scratch" if from_scratch else "`hifrac evaluate` takes any number"
+        )
+        raise HifracError(
+            f"Too little data: there are {n_galaxies:,} distinct galaxies with {n_detections:,} detections, and this "
+            f"fit needs {galaxies} with {detections}. With fewer, held-out rows cannot tell a gain from chance. {advice}."
+        )

@@ -1,0 +1,112 @@
+"""The parts of a page that show how models score on a user's survey."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from hifrac.report.diagnostics import (
+    GUIDE,
+    MOST_POINTS,
+    binned_figure,
+    parity_figure,
+    pit_figure,
+    reliability_figure,
+    scores_table,
+)
+from hifrac.report.page import Notice, Picture, Section, Table
+from hifrac.report.style import BLUE, LOG_MSTAR, ORANGE, panels, save_figure, styled
+from hifrac.validation.calibration import check_calibration
+from hifrac.validation.scores import GalaxyScores
+from hifrac.validation.selection import DetectionCheck
+from hifrac.validation.summary import Summary, by_bins
+
+ALL_ROWS = ("nll", "coverage68", "coverage95", "mean_pit")
+DETECTIONS = ("mae", "rmse", "r2", "crps", "bias")
+FEWEST_IN_A_BIN = 10
+
+
+def overview(
+    folder: Path, scores: Mapping[str, GalaxyScores], summaries: Mapping[str, Summary]
+) -> list[Table | Picture]:
+    of_detections = {name: Summary(s.n_detections, s.n_detections, s.estimates) for name, s in summaries.items()}
+    return [
+        scores_table(summaries, ALL_ROWS, "Measurements and limits, with 95% intervals. A lower NLL is better."),
+        scores_table(
+            of_detections,
+            DETECTIONS,
+            "Detections alone. They are the gas-rich side of the sample, so even a perfect model lies below them.",
+        ),
+        save_figure(parity_figure(scores), folder / "figures" / "parity", "Predicted mean against what was seen."),
+    ]
+
+
+def calibration_section(folder: Path, scores: Mapping[str, GalaxyScores]) -> Section:
+    verdicts: list[str | Notice] = []
+    for name, part in scores.items():
+        passed, problems = check_calibration(part)
+        verdicts.append(f"{name}: no sign of miscalibration." if passed else Notice(f"{name}: {' '.join(problems)}"))
+    figures = folder / "figures"
+    pit_caption = (
+        "Flat when calibrated, and U-shaped when too narrow. A limit is spread over the values that it allows."
+    )
+    pictures = [
+        save_figure(reliability_figure(scores), figures / "reliability", "Observed against nominal frequency."),
+        save_figure(pit_figure(scores), figures / "pit", pit_caption),
+    ]
+    return Section("Calibration", [*verdicts, *pictures])
+
+
+def properties_section(
+    folder: Path, scores: Mapping[str, GalaxyScores], log_mstar: np.ndarray, colour: np.ndarray, r50_kpc: np.ndarray
+) -> Section:
+    scored = np.logical_and.reduce([part.scored for part in scores.values()])
+    known = [
+        (title, label, values)
+        for title, label, values in [
+            ("log M*", LOG_MSTAR, log_mstar),
+            ("g−r", "$g-r$", colour),
+            ("R50 (kpc)", "$R_{50}$ (kpc)", r50_kpc),
+        ]
+        if np.isfinite(values[scored]).sum() >= 3 * FEWEST_IN_A_BIN
+    ]
+    blocks: list[str | Picture | Table] = ["Too few galaxies have a mass, colour or size to divide them by it."]
+    if known:
+        bins = 5 if scored.sum() >= 200 else 3
+        drawn = binned_figure(scores, {label: v for _, label, v in known}, ("nll", "mean_pit", "coverage68"), bins)
+        caption = "Equally filled bins, limits included. A mean PIT under 0.5 means less HI than predicted."
+        blocks = [save_figure(drawn, folder / "figures" / "by_property", caption)]
+    for title, _, values in known:
+        thirds = {
+            f"{one.low:.2f} to {one.high:.2f}" + f", {name}" * (len(scores) > 1): one.summary
+            for name, part in scores.items()
+            for one in by_bins(part, values)
+        }
+        blocks.append(scores_table(thirds, (*ALL_ROWS, "rmse"), f"Thirds by {title}.", title))
+    return Section("By mass, colour and size", blocks)
+
+
+def detection_table(checks: Mapping[str, DetectionCheck]) -> Table:
+    rows = [
+        [name, f"{c.n:,}", f"{c.forecast:.3f} ± {c.scatter:.3f}", f"{c.observed:.3f}", f"{c.brier:.3f}"]
+        for name, c in checks.items()
+    ]
+    caption = "The share of galaxies above their threshold. The ± is chance alone, and a lower Brier score is better."
+    return Table(["Model", "N", "Forecast", "Observed", "Brier score"], rows, caption)
+
+
+@styled
+def deficiency_figure(log_mstar: np.ndarray, colour: np.ndarray, deficiency: np.ndarray, bound: np.ndarray) -> Figure:
+    shown = np.random.default_rng(0).permutation(np.flatnonzero(np.isfinite(deficiency)))[:MOST_POINTS]
+    against = {LOG_MSTAR: log_mstar} | ({"$g-r$": colour} if np.isfinite(colour).any() else {})
+    figure, axes = panels(len(against), aspect=0.75, sharey=True)
+    for ax, (label, values) in zip(axes, against.items(), strict=True):
+        for rows, marker, ink, text in (~bound, "o", BLUE, "detection"), (bound, "^", ORANGE, "lower bound"):
+            here = shown[rows[shown]]
+            ax.plot(values[here], deficiency[here], marker, color=ink, label=text, mew=0, alpha=0.6, rasterized=True)
+        ax.axhline(0, **GUIDE)
+        ax.set_xlabel(label)
+    axes[0].set_ylabel("HI deficiency (dex)")
+    axes[0].legend()
+    return figure

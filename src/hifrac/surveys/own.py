@@ -1,0 +1,97 @@
+"""A user's own HI survey: which rows have data, and what it could have detected."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from hifrac.errors import HifracError
+from hifrac.galaxies.hi import log_mhi_from_flux
+from hifrac.galaxies.properties import Galaxies, derive
+from hifrac.models.likelihood import Outcomes, outcomes
+from hifrac.progress import notes
+from hifrac.surveys.alfalfa import detection_threshold
+from hifrac.surveys.survey import Survey
+from hifrac.tables.reading import Columns
+
+# One stated flux stands for thresholds that differ with line width and noise.
+FLUX_LIMIT_SOFTNESS_DEX = 0.1
+MOST_BELOW_FLUX_LIMIT = 1 / 3
+
+
+@dataclass(frozen=True)
+class Depth:
+    """What the user says of a catalogue that has no upper limits of its own."""
+
+    flux_limit_jy_kms: float | None = None
+    blank_is_undetected: bool = False
+
+    def __post_init__(self) -> None:
+        if self.flux_limit_jy_kms is None:
+            if self.blank_is_undetected:
+                raise HifracError("--blank-is-undetected needs --flux-limit, which gives those rows their limit.")
+        elif not 0 < self.flux_limit_jy_kms < math.inf:
+            raise HifracError(f"--flux-limit takes a positive flux in Jy km/s; got {self.flux_limit_jy_kms:g}.")
+
+
+def own_survey(name: str, columns: Columns, usable: np.ndarray, depth: Depth, from_alfalfa: bool = False) -> Survey:
+    """The `usable` rows that have HI data are the survey's `scored` ones.
+
+    With no non-detection among them, a threshold for each makes it a detections-only catalogue. That is right
+    even if nothing was missed, since it then changes nothing.
+    """
+    galaxies = derive(columns)
+    log_mhi, limit = galaxies.log_mhi, galaxies.log_mhi_limit
+    detected = np.isfinite(log_mhi)
+    softness = np.nan_to_num(detection_threshold(galaxies)[1]) if from_alfalfa else np.zeros(len(galaxies))
+    has_limits = (usable & ~detected & np.isfinite(limit)).any()
+    if depth.flux_limit_jy_kms is not None and has_limits and not depth.blank_is_undetected:
+        notes.info("%s has upper limits of its own, so --flux-limit does not apply to it.", name)
+    elif depth.flux_limit_jy_kms is not None:
+        # A cell that cannot be read is no sign of a non-detection.
+        blank = np.isnan(columns.get("log_mhi", log_mhi))
+        stated = np.isnan(limit) & (detected | (blank & depth.blank_is_undetected))
+        limit = np.where(stated, _stated_limit(name, galaxies, depth.flux_limit_jy_kms), limit)
+        softness = np.where(stated, FLUX_LIMIT_SOFTNESS_DEX, softness)
+        if n_blank := int((usable & blank & np.isnan(limit)).sum()) * (not depth.blank_is_undetected):
+            notes.info("%s: if its %s rows without HI were observed, add --blank-is-undetected.", name, f"{n_blank:,}")
+    scored = usable & (detected | np.isfinite(limit))
+    detections_only = bool(detected[scored].all() and np.isfinite(limit[scored]).any())
+    if detections_only:
+        scored &= np.isfinite(limit)
+    hi = {"log_mhi": log_mhi, "log_mhi_err": galaxies.log_mhi_err, "log_mhi_limit": limit}
+    optical = {key: values for key, values in columns.items() if not key.startswith("log_mhi")}
+    return Survey(name, (), optical | hi, softness, scored, detections_only=detections_only)
+
+
+def _stated_limit(name: str, galaxies: Galaxies, flux_jy_kms: float) -> np.ndarray:
+    limit = log_mhi_from_flux(flux_jy_kms, galaxies.distance_mpc)
+    if np.isnan(limit).all():
+        raise HifracError(f"--flux-limit needs a redshift or distance to become a mass, and {name} has none.")
+    margins = (galaxies.log_mhi - limit)[np.isfinite(galaxies.log_mhi - limit)]
+    if len(margins) and (below := np.mean(margins < 0)) > MOST_BELOW_FLUX_LIMIT:
+        raise HifracError(
+            f"--flux-limit {flux_jy_kms:g} is above {below:.0%} of the detections in {name}, whose median flux is "
+            f"{flux_jy_kms * 10 ** np.median(margins):.3g} Jy km/s. Give the flux, in Jy km/s, that the survey "
+            "detects half the time."
+        )
+    return limit
+
+
+def selection_is_unknown(survey: Survey) -> bool:
+    """Whether it holds nothing but detections, with no word of what it could have missed."""
+    return bool(survey.scored.any() and np.isnan(survey.galaxies.log_mhi_limit[survey.scored]).all())
+
+
+def seen_in(survey: Survey, rows: np.ndarray) -> Outcomes:
+    galaxies, softness = survey.galaxies, np.broadcast_to(survey.softness_dex, len(survey))
+    parts = galaxies.log_mhi, galaxies.log_mhi_err, galaxies.log_mhi_limit, softness
+    log_mhi, error, limit, softness = (part[rows] for part in parts)
+    return outcomes(log_mhi, error, limit, softness, survey.detections_only)
+
+
+def described(survey: Survey) -> str:
+    n_scored, n_detected = int(survey.scored.sum()), int(np.isfinite(survey.galaxies.log_mhi[survey.scored]).sum())
+    rest = "taken as all that lie above its limit" if survey.detections_only else f"{n_scored - n_detected:,} limits"
+    left = f"; {n:,} rows lack HI data or usable inputs" if (n := len(survey) - n_scored) else ""
+    return f"{survey.name}: {n_detected:,} detections, {rest}{left}."
