@@ -2,14 +2,7 @@
 
 from typing import Annotated
 
-from hifrac.cli.options import (
-    CatalogArgument,
-    ColumnOption,
-    H0Option,
-    MassScaleOption,
-    ModelOption,
-    column_choices,
-)
+from hifrac.cli.options import CatalogArgument, ColumnOption, H0Option, MassScaleOption, ModelOption, column_choices
 from hifrac.cli.plan import IgnoreHiOption, option
 from hifrac.progress import notes
 
@@ -25,15 +18,13 @@ def command(
         str | None, option("NAME", "A column of weights, such as 1/Vmax per Mpc^3. Adds the mass function.")
     ] = None,
     volume: Annotated[
-        float | None,
-        option("MPC3", "The volume that the catalogue fills, for H0 = 70. Adds the mass function."),
+        float | None, option("MPC3", "The volume that the catalogue fills, for H0 = 70. Adds the mass function.")
     ] = None,
     gas_rich: Annotated[float, option("RATIO", "The M_HI/M* above which a galaxy is gas-rich.")] = 1.0,
     draws: Annotated[int | None, option("N", "Joint draws. [default: 2,000, down to 200 for a million rows]")] = None,
     export_draws: Annotated[int, option("N", "Write this many draws of every galaxy.")] = 0,
     table_format: Annotated[
-        str,
-        option("NAME", "For the tables of galaxies and draws: csv, fits, parquet, ecsv, vot or tsv.", "--format"),
+        str, option("NAME", "For the tables of galaxies and draws: csv, fits, parquet, ecsv, vot or tsv.", "--format")
     ] = "csv",
     ignore_hi: IgnoreHiOption = False,
     seed: Annotated[int, option("N", "Of the draws.")] = 0,

@@ -5,14 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from hifrac.cli.options import (
-    CatalogArgument,
-    ColumnOption,
-    H0Option,
-    MassScaleOption,
-    ModelOption,
-    column_choices,
-)
+from hifrac.cli.options import CatalogArgument, ColumnOption, H0Option, MassScaleOption, ModelOption, column_choices
 from hifrac.progress import notes
 
 IgnoreHiOption = Annotated[bool, typer.Option("--ignore-hi", help="Leave out the table's HI measurements and limits.")]
@@ -41,8 +34,7 @@ def command(
         str, option("NAME", "yield (most detections), quantile or gas-fraction (richest in gas first).")
     ] = "yield",
     quantile: Annotated[
-        float,
-        option("Q", "The quantile that --rank quantile uses. Both gas rankings aim at a chance of 1 - Q."),
+        float, option("Q", "The quantile that --rank quantile uses. Both gas rankings aim at a chance of 1 - Q.")
     ] = 0.16,
     max_width: Annotated[float | None, option("DEX", "Skip galaxies whose 68% interval is wider.")] = None,
     overhead: Annotated[float | None, option("MIN", "Overhead a target, if not the telescope's.")] = None,

@@ -9,15 +9,17 @@ import numpy as np
 SKIPPED = -1
 # Below a detection in a thousand hours, time is better left unspent.
 LEAST_GAIN_PER_SECOND = 1e-3 / 3600
-STEPS_AT_THE_MARGIN = 2000
+STEPS_AT_THE_MARGIN = 25
+MOST_CELLS = 5000
 
 
 class MostDetections:
     """Maximises the expected detections: a knapsack with one choice a galaxy.
 
     Each galaxy's choices are cut to the upper concave hull of chance against cost, and the steps along all
-    the hulls are bought in order of gain per second. That is optimal for the time that it spends, so the
-    result is within one step, less than one detection, of the best possible.
+    the hulls are bought in order of gain per second. That is optimal for the time that it spends, so it
+    ends within one step, less than one detection, of the best possible. The galaxies about the step that no
+    longer fits are then searched in full, which matters to a small programme.
     """
 
     def __init__(self, chances: np.ndarray, seconds: np.ndarray) -> None:
@@ -32,7 +34,8 @@ class MostDetections:
         level, last_rate = np.full(len(rows), SKIPPED), np.full(len(rows), np.inf)
         steps = []
         while True:
-            gains, costs = self._upgrades(rows, level)
+            gains = self._chances[rows] - self._chances[rows, level, None]
+            costs = self._seconds - self._seconds[level, None]
             rates = np.divide(gains, costs, out=np.zeros_like(gains), where=costs > 0)
             best = rates.argmax(axis=1)
             # Rounding must not put a galaxy's later step before its earlier one.
@@ -43,32 +46,36 @@ class MostDetections:
             if not rows.size:
                 return tuple(np.concatenate(part) for part in zip(*steps, strict=True))
 
-    def _upgrades(self, rows: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        gains = self._chances[rows] - self._chances[rows, levels, None]
-        return gains, self._seconds - self._seconds[levels, None]
-
     def allocate(self, budget_seconds: int) -> np.ndarray:
         bought = int(np.searchsorted(self._spent, budget_seconds, side="right"))
         levels = np.full(len(self._chances), SKIPPED)
         np.maximum.at(levels, self._rows[:bought], self._levels[:bought])
-        if bought < len(self._spent):
-            next_best = np.unique(self._rows[bought : bought + STEPS_AT_THE_MARGIN])
-            self._spend_the_rest(levels, next_best, budget_seconds - self._seconds[levels].sum())
+        if bought == len(self._spent):
+            return levels
+        near = np.unique(self._rows[max(bought - STEPS_AT_THE_MARGIN, 0) : bought + STEPS_AT_THE_MARGIN])
+        theirs = budget_seconds - self._seconds[levels].sum() + self._seconds[levels[near]].sum()
+        searched = _search(self._chances[near] - LEAST_GAIN_PER_SECOND * self._seconds, self._seconds, theirs)
+        if self._chances[near, searched].sum() > self._chances[near, levels[near]].sum():
+            levels[near] = searched
         return levels
 
-    def _spend_the_rest(self, levels: np.ndarray, rows: np.ndarray, left: int) -> None:
-        """The next step did not fit: buy the best that do, among these rows."""
-        while rows.size:
-            gains, costs = self._upgrades(rows, levels[rows])
-            fits = (costs > 0) & (costs <= left) & (gains > LEAST_GAIN_PER_SECOND * costs)
-            if not fits.any():
-                return
-            rates = np.divide(gains, costs, out=np.zeros_like(gains), where=fits)
-            # The last purchase should use the time well, not merely at the best rate.
-            is_last = left - costs.flat[rates.argmax()] < costs[fits].min()
-            row, level = np.unravel_index(np.argmax(gains * fits if is_last else rates), gains.shape)
-            levels[rows[row]], left = level, left - costs[row, level]
-            rows = rows[fits.any(axis=1)]
+
+def _search(values: np.ndarray, seconds: np.ndarray, budget_seconds: int) -> np.ndarray:
+    """The best level for each of a few galaxies, by dynamic programming. The last column is for skipping."""
+    unit = max(np.gcd.reduce(seconds), -(-budget_seconds // MOST_CELLS))
+    costs, n_cells = -(-seconds // unit), budget_seconds // unit + 1
+    best, choices = np.zeros(n_cells), []
+    for own_values in values:
+        options = np.full((len(costs), n_cells), -np.inf)
+        for level in np.flatnonzero(costs < n_cells):
+            options[level, costs[level] :] = best[: n_cells - costs[level]] + own_values[level]
+        best = options.max(axis=0)
+        choices.append(options.argmax(axis=0))
+    levels, left = np.empty(len(values), int), n_cells - 1
+    for row in reversed(range(len(values))):
+        levels[row] = choices[row][left]
+        left -= costs[levels[row]]
+    return np.where(levels == len(costs) - 1, SKIPPED, levels)
 
 
 class InOrder:

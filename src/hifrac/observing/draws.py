@@ -4,6 +4,9 @@ One draw takes one member of the model and one error in its zero point for every
 each galaxy on its own. A galaxy's draws follow its distribution, and the model's error does not average away.
 """
 
+from functools import reduce
+from itertools import accumulate
+
 import numpy as np
 from scipy import special
 
@@ -56,10 +59,9 @@ def _below(parts: np.ndarray, shift: np.ndarray, limit: np.ndarray, rng: np.rand
 
 def _choose(weights: np.ndarray, uniform: np.ndarray, *by_component: np.ndarray) -> list[np.ndarray]:
     """Each array's value at a component that is picked in proportion to its weight."""
-    chosen = [values[0] for values in by_component]
-    left = uniform * weights.sum(axis=0)
-    for component in range(1, len(weights)):
-        left = left - weights[component - 1]
-        beyond = left > 0
-        chosen = [np.where(beyond, values[component], old) for values, old in zip(by_component, chosen, strict=True)]
-    return chosen
+    *edges, total = accumulate(weights)
+    target = uniform * total
+    index = sum((target > edge for edge in edges), np.zeros(target.shape, np.int16))
+    # Multiplying by masks is several times as fast as selecting by them.
+    masks = [(index == component).astype(np.float32) for component in range(len(weights))]
+    return [reduce(np.add, map(np.multiply, masks, values)) for values in by_component]

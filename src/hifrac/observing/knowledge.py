@@ -120,11 +120,12 @@ class Sample:
         doing: str,
         function: Callable[[Knowledge, np.ndarray], T],
         rows: np.ndarray | None = None,
-        chunk_rows: int = CHUNK_ROWS,
+        chunk_rows: int | None = None,
     ) -> Iterator[T]:
         """`function(knowledge, its rows)` for one chunk of `rows` after another, on every core."""
         rows = np.arange(len(self)) if rows is None else rows
-        chunks = np.split(rows, range(chunk_rows, len(rows), chunk_rows))
+        step = min(chunk_rows or CHUNK_ROWS, CHUNK_ROWS)
+        chunks = np.split(rows, range(step, len(rows), step))
         results = in_threads(lambda chunk: function(self.at(chunk), chunk), chunks)
         with track(doing, len(rows)) as advance:
             for chunk, result in zip(chunks, results, strict=True):

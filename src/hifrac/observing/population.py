@@ -8,17 +8,8 @@ import numpy as np
 from hifrac.galaxies.flags import Flag
 from hifrac.observing.draws import draw, zero_point_sigmas
 from hifrac.observing.groups import Grouping
-from hifrac.observing.knowledge import CHUNK_ROWS, Knowledge, Sample
-from hifrac.observing.sums import (
-    MASS_EDGES,
-    MASS_STEP_DEX,
-    Basis,
-    Members,
-    Sums,
-    add_up,
-    basis_of,
-    count_by_mass,
-)
+from hifrac.observing.knowledge import Knowledge, Sample
+from hifrac.observing.sums import MASS_EDGES, MASS_STEP_DEX, Basis, Members, Sums, add_up, basis_of, count_by_mass
 
 LEVELS = {"": 0.5, "_p16": 0.16, "_p84": 0.84, "_p025": 0.025, "_p975": 0.975}
 BOUNDS = ("low", "high", "colour_low", "colour_high")
@@ -78,17 +69,13 @@ def take_census(sample: Sample, request: Request) -> Population:
         own_weights = weights[rows] / scale
         basis = basis_of(known, own_weights)
         counted, drawn = basis <= Basis.PREDICTED, basis <= Basis.OUT_OF_DOMAIN
-        members = [
-            Members(0 * basis, counted),
-            Members(0 * basis + 1, drawn),
-            Members(len(OVERALL) + basis, drawn),
-        ]
+        members = [Members(0 * basis, counted), Members(0 * basis + 1, drawn), Members(len(OVERALL) + basis, drawn)]
         members += [Members(start + g.index[rows], counted) for start, g in zip(starts, groupings, strict=False)]
         sums = add_up(known, draws, own_weights, members, len(names), request.log_gas_rich)
         by_mass = 0.0 if request.weights is None else count_by_mass(draws[counted], own_weights[counted])
         return sums, by_mass, _best_estimates(known)
 
-    chunks = sample.map("Drawing", one_chunk, chunk_rows=min(CHUNK_ROWS, CHUNK_VALUES // request.n_draws))
+    chunks = sample.map("Drawing", one_chunk, chunk_rows=CHUNK_VALUES // request.n_draws)
     total, by_mass, first = next(chunks)
     galaxies = [first]
     for sums, more_by_mass, more in chunks:

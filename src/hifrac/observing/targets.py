@@ -55,13 +55,7 @@ class Programme:
     """The best use of a telescope on a sample, for any budget up to twice `hours`."""
 
     def __init__(
-        self,
-        sample: Sample,
-        flags: np.ndarray,
-        telescope: Telescope,
-        hours: float,
-        snr: float,
-        ranking: Ranking,
+        self, sample: Sample, flags: np.ndarray, telescope: Telescope, hours: float, snr: float, ranking: Ranking
     ) -> None:
         self._sample, self._telescope, self._snr, self._ranking = sample, telescope, snr, ranking
         self._hours, self.skipped = hours, count_skipped(flags)
@@ -110,10 +104,7 @@ class Programme:
                     self.skipped[reason] = self.skipped.get(reason, 0) + count
                 scores = np.where(where, np.nan, scores)
             ranked = np.isfinite(scores)
-            best_rows, best_scores = (
-                np.append(best_rows, chunk[ranked]),
-                np.append(best_scores, scores[ranked]),
-            )
+            best_rows, best_scores = (np.append(best_rows, chunk[ranked]), np.append(best_scores, scores[ranked]))
             order = np.argsort(-best_scores, kind="stable")[:most]
             best_rows, best_scores = best_rows[order], best_scores[order]
             to_beat = best_scores[-1] if len(order) == most else 0.0

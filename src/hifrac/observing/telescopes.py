@@ -2,6 +2,7 @@
 
 import difflib
 import os
+from collections import Counter
 from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -143,7 +144,11 @@ def _parse(text: bytes, label: str) -> dict[str, Any]:
         raise HifracError(f"{label} is not valid YAML: {error}") from None
     if not isinstance(settings, dict):
         raise HifracError(f"{label} should hold lines of `key: value`, such as `sefd_jy: 10`.")
-    return {str(key).strip().lower(): value for key, value in settings.items()}
+    # YAML itself lets the last of two like keys win in silence.
+    keys = Counter(str(key.value).lower() for key, _ in yaml.compose(text, yaml.SafeLoader).value)
+    if repeated := [key for key, count in keys.items() if count > 1]:
+        raise HifracError(f"{label} gives {repeated[0]} twice.")
+    return {str(key).lower(): value for key, value in settings.items()}
 
 
 def _explain(problem: Any) -> str:

@@ -10,11 +10,7 @@ from hifrac.observing.groups import PLANE_COLOUR, PLANE_LOG_MSTAR
 from hifrac.report.style import BLUE, GREY, LOG_GS, LOG_MHI, LOG_MSTAR, SKY, literal, panels, styled
 
 Row = Mapping[str, Any]
-LABELS = {
-    "log_mhi_total": f"Total {LOG_MHI}",
-    "mean_log_gs": f"Mean {LOG_GS}",
-    "gas_rich_share": "Gas-rich share",
-}
+LABELS = {"log_mhi_total": f"Total {LOG_MHI}", "mean_log_gs": f"Mean {LOG_GS}", "gas_rich_share": "Gas-rich share"}
 MOST_TICKS = 25
 LONGEST_TICK = 24
 

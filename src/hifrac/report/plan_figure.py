@@ -14,10 +14,7 @@ def yield_figure(curve: Mapping[float, Yield], hours: float, telescope: str) -> 
     """Each point of `curve` is the best plan for that budget; `hours` marks the one that was asked for."""
     figure, (ax,) = panels(aspect=0.8)
     budgets, yields, asked = list(curve), list(curve.values()), curve[hours]
-    for low, high, alpha, label in (
-        ("p025", "p975", 0.15, "95% interval"),
-        ("p16", "p84", 0.3, "68% interval"),
-    ):
+    for low, high, alpha, label in (("p025", "p975", 0.15, "95% interval"), ("p16", "p84", 0.3, "68% interval")):
         lows, highs = ([getattr(one, end) for one in yields] for end in (low, high))
         ax.fill_between(budgets, lows, highs, color=BLUE, alpha=alpha, linewidth=0, label=label)
     ax.plot(budgets, [one.expected for one in yields], color=BLUE, label="Expected detections")

@@ -20,7 +20,7 @@ from hifrac.progress import notes
 from hifrac.tables.memory import like
 from hifrac.tables.reading import numeric
 from hifrac.tables.source import Catalog, is_path
-from hifrac.tables.writing import write_table
+from hifrac.tables.writing import STANDARD_STREAM, is_plain_text, write_table
 from hifrac.workflows import census_columns
 from hifrac.workflows.loaded import Loaded, load_sample
 from hifrac.workflows.new_columns import as_table, words
@@ -93,7 +93,11 @@ def census(
     _check_options(volume, gas_rich, draws, export_draws, table_format, seed)
     folder = None if output is None else Path(output).expanduser()
     files = {} if folder is None else _files(folder, table_format, catalog)
-    loaded = load_sample(catalog, None, load(model), columns, ignore_hi=ignore_hi, h0=h0, mass_scale=mass_scale)
+    # The folder may not exist yet. Any plain text output has the table's cells passed through as typed.
+    kind_of_output = STANDARD_STREAM if files and is_plain_text(files["galaxies"]) else None
+    loaded = load_sample(
+        catalog, kind_of_output, load(model), columns, ignore_hi=ignore_hi, h0=h0, mass_scale=mass_scale
+    )
     n_rows = len(loaded.sample)
     if n_rows * export_draws > MOST_EXPORTED_VALUES:
         raise HifracError(
@@ -109,7 +113,7 @@ def census(
 
     best = found.galaxies
     new = (
-        {name: values.round(4) for name, values in best.items() if name.startswith("log_mhi_best")}
+        {name: values for name, values in best.items() if name.startswith("log_mhi_best")}
         | {"log_mhi_source": words(best["log_mhi_source"] + 1, ("", "measured", "limited", "predicted"))}
         | loaded.model_columns(best["hifrac_distance_mpc"], best["hifrac_flags"])
     )
@@ -136,7 +140,7 @@ def _check_options(
 
 
 def _files(folder: Path, table_format: str, catalog: Catalog) -> dict[str, Path]:
-    if str(folder) == "-" or (folder.exists() and not folder.is_dir()):
+    if str(folder) == STANDARD_STREAM or (folder.exists() and not folder.is_dir()):
         raise HifracError(f"Cannot write to {folder}: census writes several files, so -o takes a folder.")
     files = {name: folder / f"census_{name}.{table_format}" for name in ("galaxies", "draws")}
     files |= {"groups": folder / "census.csv", "mass_function": folder / "mass_function.csv"}
@@ -163,7 +167,8 @@ def _groupings(loaded: Loaded, by: str | Sequence[str] | Mapping[str, Bins]) -> 
     if len(by) > MOST_GROUPINGS:
         raise HifracError(f"--by takes at most {MOST_GROUPINGS} columns in one run; got {len(by)}.")
     names = "log_mstar", "colour", "distance_mpc"
-    derived = dict(zip(names, loaded.sample.properties(*names), strict=True))
+    # They are in single precision, where a colour of 0.7 lies just under a bin's edge.
+    derived = dict(zip(names, np.round(np.array(loaded.sample.properties(*names), float), 5), strict=True))
     groupings = [
         by_number(name, derived[name], bins)
         if name in derived and name not in loaded.header.names
@@ -196,8 +201,9 @@ def _write(result: Census, loaded: Loaded, folder: Path, files: dict[str, Path])
         each = {f"log_mhi_draw_{j}": values for j, values in enumerate(result.draws.T)}
         descriptions = {"row": "Row of the catalogue, from 0"} | dict.fromkeys(each, "A draw of log10(M_HI/Msun)")
         write_table(
-            files["draws"],
-            as_table({"row": np.arange(len(result.draws))} | each, descriptions),
-            loaded.provenance,
+            files["draws"], as_table({"row": np.arange(len(result.draws))} | each, descriptions), loaded.provenance
         )
     write_census_page(folder, findings, loaded.provenance)
+    for name, written in ("mass_function", findings.mass_function), ("draws", result.draws.size):
+        if not written and files[name].exists():
+            notes.info("%s is left from an earlier run.", files[name])

@@ -14,14 +14,7 @@ import pyarrow as pa
 from hifrac.errors import HifracError
 from hifrac.models.model import Model, load
 from hifrac.observing import detection, signals
-from hifrac.observing.access import (
-    SKIP,
-    UNOBSERVABLE,
-    PlanFlag,
-    access_flags,
-    count_skipped,
-    describe_skipped,
-)
+from hifrac.observing.access import SKIP, UNOBSERVABLE, PlanFlag, access_flags, count_skipped, describe_skipped
 from hifrac.observing.blind_surveys import Alfalfa, Survey
 from hifrac.observing.knowledge import Knowledge
 from hifrac.observing.setups import check_hours, choose_instrument
@@ -48,11 +41,16 @@ class Plan:
     instrument: Instrument
     detections: Yield  # new ones: galaxies that are already detected do not count
     hours: float | None  # used, where there is a budget
-    curve: dict[float, Yield]  # of the best plan for each of several budgets, by hours
     skipped: dict[str, int]
     rows: np.ndarray | None  # of the catalogue, best first; None where every row is forecast
     new_columns: pa.Table = field(repr=False)
     _loaded: Loaded = field(repr=False)
+    _programme: Programme | None = field(default=None, repr=False)
+
+    @cached_property
+    def curve(self) -> dict[float, Yield]:
+        """The yield of the best plan for budgets from zero to twice the one given, by hours."""
+        return {} if self._programme is None else self._programme.curve()
 
     @cached_property
     def table(self) -> Any:
@@ -131,10 +129,7 @@ def plan(
         result = _forecast(loaded, flags, scope, depth)
 
     if output is not None:
-        settings = {
-            "hifrac_instrument": instrument.model_dump_json(),
-            "hifrac_plan": str(result).replace("\n", "; "),
-        }
+        settings = {"hifrac_instrument": instrument.model_dump_json(), "hifrac_plan": str(result).replace("\n", "; ")}
         write_table(output, loaded.extended(result.new_columns, result.rows), loaded.provenance | settings)
     if figure_stem is not None and hours is not None:
         from hifrac.report.plan_figure import yield_figure
@@ -174,7 +169,7 @@ def _schedule(
     loaded: Loaded, flags: np.ndarray, telescope: Telescope, hours: float, snr: float, ranking: Ranking
 ) -> Plan:
     programme = Programme(loaded.sample, flags, telescope, hours, snr, ranking)
-    targets, curve = programme.targets(), programme.curve()
+    targets = programme.targets()
     rms_mjy = np.full(len(flags), np.nan)
     rms_mjy[targets.rows] = telescope.rms_mjy(targets.minutes)
 
@@ -195,7 +190,9 @@ def _schedule(
         "plan_rms_mjy": rms_mjy[targets.rows].astype(np.float32),
     }
     new = plan_table(loaded, targets.rows, telescope, columns, flags[targets.rows])
-    return Plan(telescope, curve[hours], used_hours, curve, programme.skipped, targets.rows, new, loaded)
+    return Plan(
+        telescope, programme.yield_of(targets), used_hours, programme.skipped, targets.rows, new, loaded, programme
+    )
 
 
 def _forecast(loaded: Loaded, flags: np.ndarray, telescope: Telescope | None, depth: Survey) -> Plan:
@@ -221,14 +218,7 @@ def _forecast(loaded: Loaded, flags: np.ndarray, telescope: Telescope | None, de
     known = loaded.sample.at(in_reach[representatives(len(in_reach))])
     detections = forecast_yield(columns["p_detect"][in_reach], known, *depth.threshold(known.galaxies))
     return Plan(
-        instrument,
-        detections,
-        None,
-        {},
-        skipped,
-        None,
-        plan_table(loaded, rows, instrument, columns, flags),
-        loaded,
+        instrument, detections, None, skipped, None, plan_table(loaded, rows, instrument, columns, flags), loaded
     )
 
 

@@ -50,19 +50,12 @@ def describe_rows(
 
 
 def plan_table(
-    loaded: Loaded,
-    rows: np.ndarray,
-    instrument: Instrument,
-    columns: dict[str, np.ndarray],
-    flags: np.ndarray,
+    loaded: Loaded, rows: np.ndarray, instrument: Instrument, columns: dict[str, np.ndarray], flags: np.ndarray
 ) -> pa.Table:
     in_beam, neighbours = signals.beam_flags(loaded.sample, rows, instrument, columns["plan_size_beams"])
     return as_table(
         columns
         | loaded.model_columns(columns["hifrac_distance_mpc"], columns["flags"])
-        | {
-            "plan_neighbour_arcmin": neighbours.astype(np.float32),
-            "plan_flags": flag_words(flags | in_beam, PlanFlag),
-        },
+        | {"plan_neighbour_arcmin": neighbours.astype(np.float32), "plan_flags": flag_words(flags | in_beam, PlanFlag)},
         DESCRIPTIONS,
     )

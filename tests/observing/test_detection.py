@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+
+from hifrac.galaxies import hi
+from hifrac.observing import detection
+from hifrac.observing.blind_surveys import Survey
+from hifrac.observing.telescopes import load_telescope
+from hifrac.surveys.alfalfa import signal_to_noise
+
+POINT = Survey(name="no beam", rms_mjy=1.0)
+
+
+def simulated_snr(found, log_mhi, instrument, rms_mjy, log_width_offset=0.0):
+    width = 10 ** (hi.log_line_width(found.log_mstar, log_mhi, found.axis_ratio) + log_width_offset)
+    beams = detection.beams_covered(found, log_mhi, instrument.beam_arcmin)[0]
+    flux = hi.flux_from_log_mhi(log_mhi, found.distance_mpc) / beams ** (0.5 if instrument.maps else 1)
+    return signal_to_noise(flux, width, rms_mjy)
+
+
+@pytest.mark.parametrize("instrument", [POINT, load_telescope("fast"), load_telescope("vla-c")])
+def test_the_threshold_mass_has_the_threshold_snr(galaxies, instrument):
+    found = galaxies(30, distance_mpc=np.geomspace(3, 300, 30), log_mstar=np.resize([7.5, 9, 11], 30))
+    log_mhi, _ = detection.threshold(found, instrument, 1.0, 5.0)
+    assert simulated_snr(found, log_mhi, instrument, 1.0) == pytest.approx(5, rel=2e-3)
+
+
+@pytest.mark.parametrize("instrument", [POINT, load_telescope("vla-c")])
+@pytest.mark.parametrize("rms_mjy", [0.2, 1.0, 3.0])
+def test_the_chance_agrees_with_simulated_observations(knowledge, instrument, rms_mjy):
+    known, rng, n = knowledge(), np.random.default_rng(0), 40_000
+    log_mhi, widths = known.mixture.rvs(n, rng)[:, 0], rng.normal(0, hi.line_width_scatter_dex(0.5), n)
+    seen = simulated_snr(known.galaxies, log_mhi, instrument, rms_mjy, widths) + rng.normal(size=n) > 5
+    chance = known.chance(*detection.threshold(known.galaxies, instrument, rms_mjy, 5.0))
+    assert chance == pytest.approx(seen.mean(), abs=0.025)
+
+
+def test_a_disc_covers_the_beams_that_its_size_implies(galaxies):
+    # 10^9.5 M☉ of HI is 32.7 kpc across, so its FWHM at 50 Mpc is 1.30′ by 0.65′.
+    beams, _ = detection.beams_covered(galaxies(distance_mpc=50), np.array([9.5]), 0.5)
+    assert beams == pytest.approx(np.hypot(1.30, 0.5) * np.hypot(0.65, 0.5) / 0.5**2, rel=0.01)
+
+
+def test_a_non_detection_leaves_only_the_masses_between_the_two_thresholds(knowledge):
+    fresh, missed, softness = knowledge(), knowledge(log_mhi_limit=9.2), np.array([0.1])
+    z = fresh.mixture.broadened(softness).rvs(100_000, 0)
+    assert missed.chance(np.array([8.7]), softness) == pytest.approx((z[z < 9.2] > 8.7).mean(), abs=0.01)
+    assert missed.chance(np.array([9.3]), softness) == 0
+    assert knowledge(log_mhi_limit=14).chance(np.array([8.7]), softness) == fresh.chance(np.array([8.7]), softness)
+
+
+def test_a_galaxy_without_a_distance_has_no_chance_of_any_size(knowledge):
+    known = knowledge(2, distance_mpc=[np.nan, 50], log_mhi_limit=9)
+    chance = known.chance(*detection.threshold(known.galaxies, POINT, 1.0, 5.0))
+    assert np.isnan(chance).tolist() == [True, False]

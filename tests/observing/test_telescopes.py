@@ -1,0 +1,53 @@
+import pytest
+
+from hifrac import HifracError
+from hifrac.observing.telescopes import load_telescope, preset_names
+
+DISH = "format_version: 1\nsefd_jy: 10\nbeam_arcmin: 9\n"
+
+
+def test_the_gbt_reaches_its_guides_noise_in_15_plus_15_minutes():
+    gbt = load_telescope("GBT", overhead_minutes=0)
+    assert gbt.rms_mjy(15) == pytest.approx(1.53, abs=0.005)
+    assert gbt.clock_seconds(15) == 30 * 60
+    assert gbt.minutes_for(gbt.rms_mjy(15)) == pytest.approx(15)
+
+
+def test_an_array_counts_its_baselines_and_takes_no_off_scan():
+    vla = load_telescope("vla")
+    assert vla.rms_mjy(60) == pytest.approx(420e3 / (0.9 * (2 * 27 * 26 * 47_380 * 3600) ** 0.5))
+    assert vla.clock_seconds(60) == (60 * 1.25 + 2) * 60
+
+
+def test_every_preset_states_its_source():
+    assert set(preset_names()) >= {"fast", "gbt", "parkes", "effelsberg", "meerkat", "vla"}
+    for telescope in map(load_telescope, preset_names()):
+        assert "not stated" not in (telescope.source, telescope.confidence)
+
+
+def test_a_file_needs_three_keys_in_any_case_or_encoding(tmp_path):
+    (path := tmp_path / "mine.yaml").write_text(DISH.replace("sefd_jy", "SEFD_Jy"), encoding="utf-16")
+    assert load_telescope(path).name == "mine"
+    assert load_telescope(path).rms_mjy(15) == load_telescope("gbt").rms_mjy(15)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (DISH + "overhead_minute: 3", "unknown key overhead_minute .did you mean overhead_minutes"),
+        (DISH.replace("sefd_jy: 10\n", ""), "sefd_jy is missing"),
+        (DISH.replace("10", "-10"), "sefd_jy: .*greater than 0"),
+        (DISH.replace("10", ".nan"), "sefd_jy"),
+        (DISH.replace("version: 1", "version: 2"), "format_version: 1"),
+        (DISH + "dec_range_deg: [60, -10]", "dec_range_deg: give the lower bound first"),
+        (DISH + "band_mhz: [1.1, 1.7]", "band_mhz"),
+        (DISH + "min_minutes: 500", "above max_minutes"),
+        (DISH + "sefd_jy: 12", "sefd_jy twice"),
+        ("sefd_jy: [", "not valid YAML"),
+        ("", "key: value"),
+    ],
+)
+def test_a_wrong_file_is_refused_by_name(tmp_path, text, message):
+    (path := tmp_path / "mine.yaml").write_text(text)
+    with pytest.raises(HifracError, match=message):
+        load_telescope(path)

@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from hifrac.observing.yields import LEVELS, forecast_yield
+
+
+def forecast(known, threshold):
+    softness = np.full(len(threshold), 0.1)
+    return forecast_yield(known.chance(threshold, softness), known, threshold, softness)
+
+
+def ends(found):
+    return [found.p025, found.p16, found.p84, found.p975]
+
+
+@pytest.mark.parametrize("n", [1, 7, 400])
+def test_like_galaxies_and_a_sure_model_give_the_binomial(knowledge, n):
+    found = forecast(knowledge(n), np.full(n, 9.0))
+    assert ends(found) == stats.binom.ppf(LEVELS, n, found.expected / n).tolist()
+
+
+def test_the_models_own_error_widens_the_interval_as_in_a_simulation(knowledge):
+    n, trials, offsets, rng = 1000, 3000, np.array([-0.05, 0, 0.08]), np.random.default_rng(0)
+    threshold = rng.uniform(8, 10, n)
+    shift = rng.choice(offsets, (trials, 1)) + rng.normal(0, 0.1, (trials, 1))
+    chances = sum(
+        weight * special.ndtr((mean + shift - threshold) / sigma)  # less the shared error, plus the softness
+        for weight, mean, sigma in ((0.7, 9.3, 0.3), (0.3, 8.2, 0.5))
+    )
+    counts = (rng.random((trials, n)) < chances).sum(axis=1)
+    shared, alone = forecast(knowledge(n, 0.1, offsets), threshold), forecast(knowledge(n), threshold)
+    assert ends(shared) == pytest.approx(np.quantile(counts, LEVELS), abs=7)
+    assert shared.p84 - shared.p16 > 3 * (alone.p84 - alone.p16)

@@ -1,0 +1,149 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import hifrac
+from benchmarks.simulated import skyserver_table
+from hifrac.observing import knowledge
+from hifrac.observing.telescopes import load_telescope
+
+
+@pytest.fixture
+def catalog():
+    return skyserver_table(300).to_pandas()
+
+
+@pytest.fixture
+def path(catalog, tmp_path):
+    catalog.to_csv(tmp_path / "galaxies.csv", index=False)
+    return tmp_path / "galaxies.csv"
+
+
+def test_the_command_writes_ranked_rows_and_a_figure(cli, catalog, path, tmp_path):
+    done = cli("plan", path, "--telescope", "GBT", "--hours", 10, "-o", tmp_path / "plan.csv")
+    chosen = pd.read_csv(tmp_path / "plan.csv")
+    assert done.status == 0
+    assert chosen["plan_rank"].tolist() == list(range(1, len(chosen) + 1))
+    assert 9.9 < sum(chosen["time_hours"]) <= 10
+    assert (chosen["p_detect"] / chosen["time_hours"]).diff().max() < 1e-5
+    assert f"detections: {chosen['p_detect'].sum():.1f} (68%" in done.out
+    pd.testing.assert_frame_equal(chosen[catalog.columns], chosen[["objID"]].merge(catalog))
+    assert (tmp_path / "plan_yield.pdf").read_bytes().startswith(b"%PDF")
+
+    cli("plan", tmp_path / "plan.csv", "--telescope", "fast", "--hours", 2, "--no-figure", "-o", tmp_path / "again.csv")
+    assert list(pd.read_csv(tmp_path / "again.csv")) == list(chosen)
+
+
+def test_a_budget_that_is_used_to_the_second_is_not_passed(catalog):
+    times = hifrac.plan(catalog, telescope="gbt", hours=10, minutes=1, overhead=1).table["time_hours"]
+    assert len(times) == 200
+    assert max(sum(times), times.sum(), np.cumsum(times[::-1]).max()) <= 10
+
+
+def test_choosing_times_beats_any_one_time_and_more_hours_bring_more(catalog):
+    best = hifrac.plan(catalog, telescope="gbt", hours=20)
+    for minutes in 2, 7, 20:
+        assert (
+            hifrac.plan(catalog, telescope="gbt", hours=20, minutes=minutes).detections.expected
+            < best.detections.expected
+        )
+    assert (np.diff([one.expected for one in best.curve.values()]) > 0).all()
+
+
+def test_the_plan_does_not_depend_on_how_the_rows_are_chunked(monkeypatch):
+    table = skyserver_table(6000)
+    whole = hifrac.plan(table, telescope="fast", hours=30)
+    monkeypatch.setattr(knowledge, "CHUNK_ROWS", 500)
+    assert hifrac.plan(table, telescope="fast", hours=30).new_columns.equals(whole.new_columns)
+
+
+def test_rows_that_cannot_or_need_not_be_observed_are_set_aside(catalog):
+    twins = catalog.loc[[catalog["z"].idxmin()] * 9].reset_index(drop=True)
+    twins["ra"], twins["log_mhi"], twins["alfalfa_status"] = np.arange(150.0, 159), np.nan, "unobserved"
+    twins.loc[1, "dec"], twins.loc[2, "ra"], twins.loc[3, "z"], twins.loc[4, "z"] = -40, np.nan, 0.12, np.nan
+    twins.loc[5, "log_mhi"], twins.loc[6, "alfalfa_status"], twins.loc[7, "lgm_tot_p50"] = 9, "detected", 13
+    result = hifrac.plan(twins, telescope="fast", hours=50)
+    assert sorted(result.table.index) == [0, 8]
+    assert list(result.skipped.values()) == [1, 1, 1, 2, 1, 1]
+
+
+def test_a_non_detection_lowers_the_forecast(catalog):
+    before = hifrac.plan(catalog, telescope="gbt", minutes=15).table
+    catalog["log_mhi_limit"] = before["plan_log_mhi_reach"].astype(float) + np.resize([0.2, -0.1], len(catalog))
+    after = hifrac.plan(catalog, telescope="gbt", minutes=15).table
+    assert (after["p_detect"][1::2] == 0).all()
+    assert (after["p_detect"][::2] > 0).all()
+    assert (after[["p_detect", "flux_p84_jy_kms"]] <= before[["p_detect", "flux_p84_jy_kms"]] + 1e-6).all().all()
+    assert after["plan_flags"].str.contains("undetected").all()
+    assert (
+        hifrac.plan(catalog, telescope="gbt", minutes=15, ignore_hi=True).table["p_detect"].equals(before["p_detect"])
+    )
+
+
+def test_a_neighbour_confuses_only_within_the_beam_and_the_line(catalog):
+    four = catalog.loc[[catalog["z"].idxmin()] * 4].assign(ra=[150, 150, 160, 160], dec=[10, 10.1, 10, 10.1])
+    four["z"] += [0, 0.0005, 0, 0.003]
+    for telescope, confused in ("gbt", [True, True, False, False]), ("fast", [False] * 4):
+        flags = hifrac.plan(four, telescope=telescope, minutes=5).table["plan_flags"]
+        assert flags.str.contains("confused").tolist() == confused
+
+
+def test_the_risk_aware_rankings_follow_gas_fraction(catalog):
+    cautious = hifrac.plan(catalog, telescope="fast", hours=15, rank="quantile").table
+    assert cautious["plan_log_gs_p16"].is_monotonic_decreasing
+    assert (cautious["p_detect"] >= 0.84).all()
+    widths = hifrac.predict(catalog).eval("log_mhi_p84 - log_mhi_p16")
+    cap = widths.quantile(0.2)
+    capped = hifrac.plan(catalog, telescope="fast", hours=15, rank="gas-fraction", max_width=cap).table
+    assert capped["plan_log_gs_p50"].is_monotonic_decreasing
+    assert widths[capped.index].max() <= cap + 1e-3
+
+
+def test_a_fixed_depth_is_forecast_for_every_row(catalog):
+    catalog.loc[0, "dec"], catalog.loc[1, "z"] = -60, np.nan
+    timed = hifrac.plan(catalog, telescope="gbt", minutes=15).table
+    assert timed["objID"].equals(catalog["objID"])
+    np.testing.assert_equal(timed["p_detect"].to_numpy()[:2], [0, np.nan])
+    np.testing.assert_allclose(timed["p_detect"], timed["p_detect_15min"], atol=1e-5)
+    assert (timed.filter(regex=r"p_detect_\d+min").diff(axis=1).min() > -1e-6)[1:].all()
+    bare = hifrac.plan(catalog.drop(columns="ra"), rms=float(load_telescope("gbt").rms_mjy(15))).table
+    assert bare["p_detect"].mean() == pytest.approx(timed["p_detect_if_observed"].mean(), abs=0.03)
+
+
+def test_deeper_surveys_find_more_and_alfalfa_is_not_forecast_from_its_own_result(catalog):
+    catalog["dec"] = 28.0
+    found = {name: hifrac.plan(catalog, survey=name).detections.expected for name in ("FASHI", "alfalfa", "apertif")}
+    assert found["FASHI"] > found["alfalfa"] > 0
+    assert found["FASHI"] > found["apertif"] > 0
+    matched = catalog.assign(alfalfa_status="undetected", log_mhi_limit=8.0)
+    assert hifrac.plan(matched, survey="alfalfa").detections.expected == found["alfalfa"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--telescope hubble --hours 5", "Unknown telescope 'hubble'"),
+        ("--telescope gbt --hours 0", "--hours must be above zero"),
+        ("--telescope gbt --hours nan", "--hours must be above zero"),
+        ("--telescope gbt --hours 0.01", "too little for one target"),
+        ("--telescope gbt", "Give --hours"),
+        ("--hours 5", "Give --telescope"),
+        ("--survey sdss", "Unknown survey"),
+        ("--survey fashi --hours 5", "--hours needs a --telescope"),
+        ("--telescope gbt --rms 1e-4", "--rms is in mJy"),
+        ("--telescope gbt --hours 5 --rank best", "Unknown ranking"),
+        ("--telescope gbt --hours 5 --quantile 16", "between 0 and 1"),
+        ("--telescope gbt --hours 5 --figure yield.gif", ".png or .pdf"),
+        ("--telescope gbt --hours 5 --column ra= --column dec=", "Missing"),
+        ("--telescope gbt --hours 5 --max-width 0.01", "300 with an interval wider than 0.01 dex"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_no_file(cli, path, tmp_path, options, message):
+    done = cli("plan", path, "-o", tmp_path / "plan.csv", *options.split())
+    assert (done.status, list(tmp_path.iterdir())) == (2, [path])
+    assert message in done.err
+
+
+def test_a_sky_that_the_telescope_cannot_see_gets_a_message(catalog):
+    with pytest.raises(hifrac.HifracError, match=r"declinations -14° to \+66°.*300 outside the sky"):
+        hifrac.plan(catalog.assign(dec=-50.0), telescope="fast", hours=5)
