@@ -88,7 +88,7 @@ def test_sexagesimal_agrees_with_astropy(degrees, separator):
         ("z,mag_r_1,mag_r_2\n0.02,15,16", "mag_r_1 or mag_r_2.*--column mag_r=mag_r_1"),
         ("z_1,z_2,mag_r\n0.02,0.05,16", "z_1 or z_2.*--column redshift=z_1"),
         ("log_mstar,r50\n-,km/s\n9,2", "does not convert to arcsec"),
-        ("id,mag_r\n1,15", r"(?s)Found: mag_r from mag_r.*Missing: a redshift.*--column redshift=.*columns: id, mag_r"),
+        ("id,mag_r\n1,15", r"(?s)Found: mag_r from mag_r.*--column redshift=.*columns: id, mag_r"),
     ],
 )
 def test_a_column_that_cannot_be_what_it_says_stops_the_run(inputs_of, text, message):

@@ -13,6 +13,12 @@ from hifrac.tables.terms import ABSENT, Cells, Constant, Term
 
 _H0_RANGE = (40, 120)
 _LARGEST_MASS_OFFSET_DEX = 1.0
+_ALTERNATIVES = (("redshift", "cz_kms"), ("r50_arcsec", "r50_kpc"), ("r90_arcsec", "r90_kpc"))
+_DEPENDENTS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("mag_r", "mag_i"), ("total_mag_r", "total_mag_i")),
+    **dict.fromkeys(("log_mhi", "log_mhi_limit"), ("log_mhi_distance_mpc",)),
+    "log_mstar": ("log_mstar_distance_mpc",),
+}
 
 
 def our_name(given: str) -> str:
@@ -49,33 +55,25 @@ def chosen_inputs(header: Header, columns: Mapping[str, str]) -> Inputs:
     return chosen
 
 
-def _rivals(key: str) -> list[str]:
-    """Inputs that would win over `key`, or that describe the column which it replaces."""
-    rivals = [f"{key}_err"]
-    if key in ("redshift", "cz_kms"):
-        rivals += ["redshift", "cz_kms"]
-    elif key.startswith("mag_") and not key.endswith("_err"):
-        rivals += ["total_mag_r", "total_mag_i"] * (key in ("mag_r", "mag_i"))
-    elif key in ("log_mhi", "log_mhi_limit"):
-        rivals += ["log_mhi_distance_mpc"]
-    elif re.fullmatch(r"r[59]0_(arcsec|kpc)", key):
-        rivals += [f"{key[:3]}_arcsec", f"{key[:3]}_kpc"]
-    return rivals
+def _rivals(key: str) -> set[str]:
+    """Inputs that would stand in for `key`, or that describe the column which it replaces."""
+    for group in _ALTERNATIVES:
+        if key in group:
+            return {key, *group}
+    return {key, *_DEPENDENTS.get(key, ())}
 
 
 def overridden(found: Inputs, chosen: Inputs) -> Inputs:
     """`found` without what the user's choices replace, and without other readings of the same columns."""
     taken = {leaf for term in chosen.values() for leaf in term.leaves() if isinstance(leaf, Cells)}
-    rivals = {rival for key, term in chosen.items() for rival in (_rivals(key) if term else [f"{key}_err"])}
-    rivals |= {"cz_kms"} if "redshift" in chosen else set()
-    rivals |= {f"total_{key}" for key in chosen}
+    rivals = {rival for key, term in chosen.items() for rival in (_rivals(key) if term else {key, f"total_{key}"})}
     rivals |= {f"{rival}_err" for rival in rivals}
 
     def is_taken(term: Term) -> bool:
         read = {leaf for leaf in term.leaves() if isinstance(leaf, Cells)}
         return bool(read) and read <= taken
 
-    return {key: term for key, term in found.items() if key not in {*chosen, *rivals} and not is_taken(term)}
+    return {key: term for key, term in found.items() if key not in rivals and not is_taken(term)}
 
 
 def checked_h0(h0: float) -> float:

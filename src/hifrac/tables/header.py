@@ -47,11 +47,11 @@ class Header:
             spellings = [(0, field.name), (1 if unjoined == field.name else 2, stem), (2, unjoined)]
             for key, tier in {simplified(text): tier for tier, text in reversed(spellings)}.items():
                 self._tiers[tier][key].append(field.name)
+        self._closest = {key: names for tier in reversed(self._tiers) for key, names in tier.items()}
 
     def called(self, alias: str) -> list[str]:
         """The columns that match `alias` most closely."""
-        key = simplified(alias)
-        return next((tier[key] for tier in self._tiers if key in tier), [])
+        return self._closest.get(simplified(alias), [])
 
     def has(self, *aliases: str) -> bool:
         return all(map(self.called, aliases))
@@ -115,7 +115,7 @@ class Header:
 
     def choose(self, aliases: tuple[str, ...], read: Callable[[str], Term | None], tolerance: float = 0) -> Term:
         """The first alias that matches a column which `read` accepts."""
-        for alias in aliases:
+        for alias in filter(self.called, aliases):
             for names in [
                 [alias] * (alias in self._units),
                 *(t.get(simplified(alias), []) for t in self._tiers),

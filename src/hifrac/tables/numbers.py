@@ -82,10 +82,10 @@ def parse_numbers(column: Column, mark: str = ".") -> np.ndarray:
 def mark_sentinels(values: np.ndarray) -> np.ndarray:
     """The values with +inf for −99, −999, −9999 and their kin."""
     low = np.flatnonzero(values <= -99)
-    sentinels = low[np.isin(values[low].round(2), SENTINELS) | np.isinf(values[low])]
-    if len(sentinels):
-        values = values.copy()
-        values[sentinels] = np.inf
+    if len(low) == 0:
+        return values
+    values = values.copy()
+    values[low[np.isin(values[low].round(2), SENTINELS) | np.isinf(values[low])]] = np.inf
     return values
 
 

@@ -12,44 +12,26 @@ from hifrac.errors import HifracError
 from hifrac.progress import notes
 from hifrac.tables import choices, units
 from hifrac.tables.checks import check_needs, problem_with
-from hifrac.tables.conventions.alfalfa import alpha40, alpha100, durbala
-from hifrac.tables.conventions.common import common_names, our_names, positions
 from hifrac.tables.conventions.inputs import (
     HI_INPUTS,
     LIGHT_KMS,
     MAGNITUDES,
     NAMES,
     TYPICAL_EBV,
-    Inputs,
     at_our_h0,
     present,
     with_logarithmic_errors,
 )
-from hifrac.tables.conventions.legacy import legacy_surveys
-from hifrac.tables.conventions.nsa import nsa
-from hifrac.tables.conventions.resolve import eco, resolve
-from hifrac.tables.conventions.sdss import sdss
-from hifrac.tables.conventions.xgass import xgass
+from hifrac.tables.conventions.nsa import assumed_h0
+from hifrac.tables.conventions.recognition import ATLAS, recognise
 from hifrac.tables.header import Header
 from hifrac.tables.numbers import numeric
 from hifrac.tables.source import Catalog, Source, open_catalog
-from hifrac.tables.terms import Cache, Matching, Term, first, labelled, where
+from hifrac.tables.terms import Cache, Term, first
 
 __all__ = ["ColumnReading", "Columns", "load_columns", "numeric", "read_columns"]
 
 Columns = dict[str, np.ndarray]
-
-# In a join of several, the earlier supplies an input that both have.
-_SURVEYS = {
-    "xGASS": xgass,
-    "RESOLVE": resolve,
-    "ECO": eco,
-    "NASA-Sloan Atlas": nsa,
-    "ALFALFA-SDSS": durbala,
-    "ALFALFA a.100": alpha100,
-    "ALFALFA a.40": alpha40,
-    "Legacy Surveys": legacy_surveys,
-}
 
 
 @dataclass(frozen=True)
@@ -89,53 +71,8 @@ class ColumnReading:
         notes.info("Columns: %s", self.describe())
 
 
-def _merged(*layers: Inputs) -> Inputs:
-    """Earlier layers win. A quantity and its error, or an HI mass and its limit, come from one layer."""
-    merged: Inputs = {}
-    for layer in layers:
-        settled = {key.removesuffix("_err") for key in merged}
-        if settled & {"redshift", "cz_kms"}:
-            settled |= {"redshift"}
-        if settled & set(HI_INPUTS):
-            settled |= set(HI_INPUTS)
-        for key, term in layer.items():
-            borrowed_error = key.endswith("_err") and key.removesuffix("_err") not in layer
-            if key not in merged and (key.removesuffix("_err") not in settled or borrowed_error):
-                merged[key] = term
-    return merged
-
-
-def _our_match(header: Header, ours: Inputs) -> Inputs:
-    """What `hifrac match` wrote, which replaces a survey's own HI columns."""
-    if not {"alfalfa_status", "hi_status"} & set(header.names):
-        return {}
-    matched = {key: ours[key] for key in HI_INPUTS if key in ours}
-    if "match_flags" not in header.names:
-        return matched
-    # Their undetected peers have no limits, so these detections would bias a fit or a score.
-    unfair = Matching("match_flags", pattern="detections_only")
-    return {key: labelled(where(term, unfair, below=1), key) for key, term in matched.items()}
-
-
-def _found(header: Header) -> tuple[Inputs, Inputs, tuple[str, ...]]:
-    """All inputs, those of them that a catalogue's conventions fix, and the surveys recognised."""
-    surveys = {name: inputs for name, convention in _SURVEYS.items() if (inputs := convention(header))}
-    ours, common = our_names(header), common_names(header)
-    fixed = _merged(_our_match(header, ours), *surveys.values(), sdss(header))
-    if surveys:
-        # A survey's `cz`, `r50` or `absrmag` is not ours, though the name is close.
-        claimed = {name for inputs in surveys.values() for term in inputs.values() for name in term.columns()}
-        unwanted = {"cz_kms"} if "redshift" in fixed else set()
-        unwanted |= {"absmag_r", "absmag_i"} if set(MAGNITUDES) & set(fixed) else set()
-        ours, common = (
-            {
-                key: term
-                for key, term in layer.items()
-                if key in header.names or not (key in unwanted or claimed & set(term.columns()))
-            }
-            for layer in (ours, common)
-        )
-    return _merged(fixed, ours, positions(header), common), fixed, tuple(surveys)
+def _confirms(chosen: Term, conventional: Term | None) -> bool:
+    return conventional is not None and [*chosen.leaves()][:1] == [*conventional.leaves()][:1]
 
 
 def _rescaled(header: Header, key: str, term: Term, h0: float | None, mass_offset_dex: float) -> Term:
@@ -160,19 +97,29 @@ def read_columns(
     any of "prediction", "position", "distance" and "hi".
     """
     h0 = None if h0 is None else choices.checked_h0(h0)
-    mass_offset_dex = 0.0 if mass_scale is None else choices.mass_offset_dex(mass_scale)
+    mass_offset_dex = None if mass_scale is None else choices.mass_offset_dex(mass_scale)
     header = Header(source)
-    found, fixed, surveys = _found(header)
+    found, fixed, surveys = recognise(header)
     chosen = choices.chosen_inputs(header, columns or {})
+    if h0 is None and mass_scale is None:
+        # Naming the column that a survey's conventions read anyway must not switch off their conversions.
+        chosen = {key: term for key, term in chosen.items() if not (surveys and _confirms(term, fixed.get(key)))}
+    candidates = with_logarithmic_errors(header, present(choices.overridden(found, chosen) | chosen))
     inputs = {}
-    for key, term in with_logarithmic_errors(header, present(choices.overridden(found, chosen) | chosen)).items():
+    for key, term in candidates.items():
         if problem := problem_with(header, key, term):
             if key in chosen or not (key.endswith("_err") or (key in HI_INPUTS and "hi" not in need)):
                 raise HifracError(problem)
         elif key in chosen or key not in fixed:
-            inputs[key] = _rescaled(header, key, term, h0, mass_offset_dex)
+            own_h0 = assumed_h0(term.columns()[0]) if ATLAS in surveys and term.columns() else None
+            inputs[key] = _rescaled(header, key, term, h0 or own_h0, mass_offset_dex or 0)
         else:
             inputs[key] = term
+    if (h0 or mass_offset_dex) and "log_mstar" in fixed and "log_mstar" not in chosen:
+        notes.info(
+            "The stellar masses follow their catalogue's own H0 and scale. "
+            "To apply --h0 or --mass-scale to them, name their column with --column log_mstar=NAME."
+        )
     for suffix in ("", "_err"):
         if velocity := inputs.pop(f"cz_kms{suffix}", None):
             key = f"redshift{suffix}"

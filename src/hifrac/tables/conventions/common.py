@@ -1,7 +1,7 @@
 """Our own names, and the other names that many catalogues share."""
 
 from hifrac.tables import units
-from hifrac.tables.conventions.inputs import BANDS, NAMES, Inputs, declared_key, find_input, present, read_as
+from hifrac.tables.conventions.inputs import BANDS, COLOURS, NAMES, Inputs, declared_key, find_input, present, read_as
 from hifrac.tables.header import Header
 from hifrac.tables.terms import ABSENT, Matching, Term, Unclear, apparent, labelled
 
@@ -29,16 +29,17 @@ _POSITION_ALIASES: dict[str, tuple[str, ...]] = {
     ),
 }
 _ALIASES = {
-    "redshift": ("z_spec", "spec_z", "zsp", "z_helio", "z_hel"),
+    "redshift": ("z_spec", "spec_z", "zsp", "z_helio", "z_hel", "Redshift (z)"),
     "cz_kms": ("cz_helio", "cz_hel", "v_helio", "v_hel", "HRV", "RVel", "velocity"),
     "distance_mpc": ("dist",),
     **{f"ext_{band}": (f"extinction_{band}", f"{band}_ext") for band in BANDS},
     "ebv": ("E(B-V)", "ebv_sfd"),
     "absmag_r": ("absrmag", "r_absmag"),
     "absmag_i": ("absimag", "i_absmag"),
+    **{colour: (colour.replace("_", "_minus_"),) for colour in COLOURS},
     "axis_ratio": ("b/a", "axial_ratio", "b_over_a"),
     "log_mstar": ("lgMstar", "log10_mstar", "logMs", "log_stellar_mass", "mstar", "stellar_mass"),
-    "log_sfr": ("lgSFR", "log10_sfr"),
+    "log_sfr": ("lgSFR", "log10_sfr", "logSFRSED"),
     "log_mhi": ("log10_mhi", "mhi"),
 }
 _BRIGHTEST_GALAXY_MAG = 5
@@ -123,7 +124,8 @@ def common_names(header: Header) -> Inputs:
     # Beside B or V, Rmag and Imag are Vega magnitudes in other filters.
     johnson = any(name in header.names for name in ("Bmag", "Vmag"))
     for band in BANDS:
-        aliases = (f"{band}mag", f"m_{band}")
+        # Matched loosely, m_u and m_g would take in `mu` and `Mg`.
+        aliases = (f"{band}mag", *[f"m_{band}"] * (band == "r" or f"m_{band}" in header.names))
         if not (johnson and f"{band.upper()}mag" in header.names and band != "nuv"):
             inputs[f"mag_{band}"] = apparent(header.find_between(_BRIGHTEST_GALAXY_MAG, 35, *aliases))
             inputs[f"mag_{band}_err"] = header.find(*_error_names(*aliases)) if inputs[f"mag_{band}"] else ABSENT

@@ -6,6 +6,9 @@ from hifrac.tables.conventions.inputs import Inputs, present
 from hifrac.tables.header import Header
 from hifrac.tables.terms import formula, log10, magnitude, magnitude_error
 
+# The colour terms of Dey et al. (2019, appendix B) at g−i = 0.9, a typical galaxy. i and z are taken as they are.
+_TO_SDSS_MAG = {"g": 0.06, "r": 0.06, "i": 0.0, "z": 0.0}
+
 
 def _axis_ratio(e1: np.ndarray, e2: np.ndarray) -> np.ndarray:
     ellipticity = np.hypot(e1, e2)
@@ -18,9 +21,9 @@ def legacy_surveys(header: Header) -> Inputs:
         return {}
     e1, e2 = header.find("SHAPE_E1", "SHAPEEXP_E1"), header.find("SHAPE_E2", "SHAPEEXP_E2")
     inputs = {"axis_ratio": formula(_axis_ratio, "b/a({}, {})", e1, e2)}
-    for band in "griz":
+    for band, to_sdss in _TO_SDSS_MAG.items():
         flux = header.find(f"FLUX_{band}")
-        inputs[f"mag_{band}"] = magnitude(flux)
+        inputs[f"mag_{band}"] = magnitude(flux) + to_sdss
         inputs[f"mag_{band}_err"] = magnitude_error(flux, header.find(f"FLUX_IVAR_{band}"))
         inputs[f"ext_{band}"] = log10(header.find(f"MW_TRANSMISSION_{band}")) * -2.5
     return present(inputs)

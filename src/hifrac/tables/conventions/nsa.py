@@ -3,10 +3,12 @@
 Fluxes are nanomaggies in vectors of seven bands; masses and absolute magnitudes assume h = 1.
 """
 
+import re
+
 from hifrac.tables.conventions import offsets
 from hifrac.tables.conventions.inputs import BANDS, LIGHT_KMS, Inputs, at_our_h0, present
 from hifrac.tables.header import OUR_H0, Header
-from hifrac.tables.terms import ABSENT, Term, log10, magnitude, magnitude_error, where, within
+from hifrac.tables.terms import ABSENT, Term, labelled, log10, magnitude, magnitude_error, where, within
 
 _VECTOR_BANDS = ("fuv", *BANDS)
 _ATLAS_H0 = 100.0
@@ -24,6 +26,7 @@ _MARKS = (
 _FLUXES = ("ELPETRO_FLUX", "SERSIC_FLUX", "PETRO_FLUX")
 # Below this, the Atlas's flow model gives a better distance than the redshift does.
 _FLOW_MODEL_BELOW_Z = 0.01
+_SECOND_ORDER = 0.775  # D_L = cz/H0 (1 + 0.775 z) for Ωm = 0.3.
 
 
 def _spellings(*names: str) -> list[str]:
@@ -62,6 +65,11 @@ def _photometry(header: Header) -> Inputs:
     return inputs
 
 
+def assumed_h0(name: str) -> float | None:
+    """For one of the Atlas's masses or absolute magnitudes that the user picks instead of our choice."""
+    return _ATLAS_H0 if re.fullmatch(r"(?i)(nsa_)?(elpetro_|sersic_)?(mass|absmag(_\w)?)", name) else None
+
+
 def nsa(header: Header) -> Inputs:
     copied = any(name.lower().startswith(("nsa_elpetro", "nsa_sersic", "nsa_z", "nsa_mass")) for name in header.names)
     elliptical = any(name.lower().startswith("elpetro_") for name in header.names)
@@ -74,14 +82,16 @@ def nsa(header: Header) -> Inputs:
     mass = log10(positive("ELPETRO_MASS", "SERSIC_MASS", "MASS")) + offsets.MASS_SCALES_DEX["nsa"]
     axis_ratio = positive("ELPETRO_BA", "SERSIC_BA", "BA90")
     flow_z = positive("ZDIST")
+    hubble_mpc = flow_z * (LIGHT_KMS / OUR_H0)
     return present(
         {
             "redshift": within(header.find("nsa_z", "nsa_redshift") or header.find_between(-1, 1, "Z")),
-            "distance_mpc": where(flow_z * (LIGHT_KMS / OUR_H0), flow_z, below=_FLOW_MODEL_BELOW_Z),
+            "distance_mpc": where(hubble_mpc, flow_z, below=_FLOW_MODEL_BELOW_Z),
             **_photometry(header),
             "r50_arcsec": positive("PETRO_TH50", "ELPETRO_TH50_R") * offsets.NSA_RADIUS_FACTOR,
             "r90_arcsec": positive("PETRO_TH90", "ELPETRO_TH90_R") * offsets.NSA_RADIUS_FACTOR,
             "axis_ratio": axis_ratio,
             "log_mstar": at_our_h0("log_mstar", mass, _ATLAS_H0),
+            "log_mstar_distance_mpc": labelled(hubble_mpc * (flow_z * _SECOND_ORDER + 1), "D_L(ZDIST)"),
         }
     )

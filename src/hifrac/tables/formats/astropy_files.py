@@ -1,4 +1,4 @@
-"""Formats that astropy reads and writes whole: ECSV, VOTable, MRT, CDS, IPAC and SExtractor."""
+"""Formats that go through astropy: ECSV, VOTable, MRT, CDS, IPAC and SExtractor."""
 
 import io
 import warnings
@@ -16,6 +16,8 @@ from hifrac.errors import HifracError
 from hifrac.progress import notes
 from hifrac.tables.formats.astropy_tables import to_arrow, to_astropy
 from hifrac.tables.formats.stream import Opener, Stream
+from hifrac.tables.formats.text_layout import WHITESPACE
+from hifrac.tables.formats.text_writer import text_lines
 
 _JOURNAL_BLANKS = [("", "0"), *(("-" * length, "0") for length in range(1, 8)), ("...", "0")]
 
@@ -67,9 +69,12 @@ def _gathered(schema: pa.Schema, batches: Iterable[pa.RecordBatch], provenance: 
 def write_ecsv(
     file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch], provenance: Mapping[str, str]
 ) -> None:
-    text = io.StringIO()
-    _gathered(schema, batches, provenance).write(text, format="ascii.ecsv")
-    file.write(text.getvalue().encode())
+    """astropy writes the header, and the rows stream out below it."""
+    header = io.StringIO()
+    _gathered(schema, [], provenance).write(header, format="ascii.ecsv")
+    file.write(header.getvalue().encode())
+    for batch in batches:
+        file.write(text_lines(batch.columns, WHITESPACE, for_spreadsheets=False))
 
 
 def write_votable(

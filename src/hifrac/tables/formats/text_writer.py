@@ -48,20 +48,22 @@ def _quoted(cells: pa.Array, separator: str) -> pa.Array:
     return pc.if_else(pc.match_substring_regex(cells, f"[{special}]"), wrapped, cells)
 
 
-def _cells(array: pa.Array, separator: str) -> pa.Array:
+def _cells(array: pa.Array, separator: str, for_spreadsheets: bool) -> pa.Array:
     if pa.types.is_dictionary(array.type):
-        return _cells(array.dictionary, separator).take(array.indices)
+        return _cells(array.dictionary, separator, for_spreadsheets).take(array.indices)
     cells = as_text(array)
     if is_number(array.type):
         return cells
-    cells = _quoted(_defused(cells), separator)
+    if pa.types.is_boolean(array.type):
+        return pc.ascii_capitalize(cells)
+    cells = _quoted(_defused(cells) if for_spreadsheets else cells, separator)
     if separator == WHITESPACE:
         return pc.if_else(from_numpy(to_numpy(pc.binary_length(cells)) == 0), string(None), cells)
     return cells
 
 
-def _lines(columns: list[pa.Array], separator: str) -> memoryview:
-    cells = [_cells(column, separator) for column in columns]
+def text_lines(columns: list[pa.Array], separator: str, for_spreadsheets: bool = True) -> memoryview:
+    cells = [_cells(column, separator, for_spreadsheets) for column in columns]
     blank = '""' if separator == WHITESPACE or len(cells) == 1 else ""
     joining = pc.JoinOptions(null_handling="replace", null_replacement=blank)
     cells[-1] = pc.binary_join_element_wise(cells[-1], string("\n"), string(""), options=joining)
@@ -77,6 +79,6 @@ def write_text(
     separator: str,
 ) -> None:
     """Plain text has no place for provenance that every reader would skip."""
-    file.write(_lines([strings([name]) for name in schema.names], separator))
+    file.write(text_lines([strings([name]) for name in schema.names], separator))
     for batch in batches:
-        file.write(_lines(batch.columns, separator))
+        file.write(text_lines(batch.columns, separator))
