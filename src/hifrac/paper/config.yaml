@@ -61,7 +61,7 @@ networks:
              dropout: 0.1, activation: relu, weight_decay: 0.0, decay: constant}
   dbnn: {hidden: [512, 256], head_hidden: [128, 64], learning_rate: 0.001, batch_size: 256,
          dropout: 0.1, activation: relu, weight_decay: 0.0, decay: constant}
-gbt: {depth: 6, learning_rate: 0.05, subsample: 0.8, estimators: 1000}
+gbt: {depth: 8, learning_rate: 0.041, subsample: 0.67, estimators: 1100}
 hifrac: {members: 4, components: 3, hidden: [64, 64], epochs: 60, patience: null,
          learning_rate: 0.003, batch_size: 256, weight_decay: 0.01, decay: cosine}
 

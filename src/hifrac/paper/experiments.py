@@ -85,7 +85,7 @@ def planned_jobs(config: Config) -> list[Job]:
     return [job for index, job in enumerate(jobs) if job.name not in {other.name for other in jobs[:index]}]
 
 
-def _features(job: Job, columns: Columns, rows: np.ndarray) -> np.ndarray:
+def features_of(job: Job, columns: Columns, rows: np.ndarray) -> np.ndarray:
     return stack({name: columns[name][rows] for name in job.columns}, job.columns, len(rows))
 
 
@@ -94,13 +94,13 @@ def _tests(job: Job, sample: Sample) -> Iterator[tuple[str, str, np.ndarray]]:
     rows = job.rows(sample)
     splits = {"validation": ["validation"], "test": ["test"], "sky": ["sky", "test-outside-sky"]}[job.holdout]
     for split in splits + ["validation"] * (job.holdout == "test" and job.variant == BASE):
-        yield job.variant, split, _features(job, sample.columns, rows[split])
+        yield job.variant, split, features_of(job, sample.columns, rows[split])
     if job.noise:
         for multiple in job.noise.multiples:
             noisy = with_noise(sample.columns, multiple, job.noise.largest_error, job.seed)
-            yield noise_variant(multiple), "test", _features(job, noisy, rows["test"])
+            yield noise_variant(multiple), "test", features_of(job, noisy, rows["test"])
     for index, name in enumerate(job.columns if job.shuffle_inputs else ()):
-        features = _features(job, sample.columns, rows["test"])
+        features = features_of(job, sample.columns, rows["test"])
         features[index] = np.random.default_rng(job.seed).permutation(features[index])
         yield SHUFFLED + name, "test", features
 
@@ -108,7 +108,7 @@ def _tests(job: Job, sample: Sample) -> Iterator[tuple[str, str, np.ndarray]]:
 def task_for(job: Job, sample: Sample) -> Task:
     rows = job.rows(sample)
     training, validation = (
-        Part(_features(job, sample.columns, rows[part]), sample.columns[TARGET][rows[part]])
+        Part(features_of(job, sample.columns, rows[part]), sample.columns[TARGET][rows[part]])
         for part in ("training", "validation")
     )
     names = [f"column:{name}" for name in job.columns]

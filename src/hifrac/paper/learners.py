@@ -24,6 +24,7 @@ from hifrac.progress import Advance
 # With this fixed σ, the NLL is the squared error plus a constant.
 SQUARED_ERROR_SIGMA_DEX = 0.3
 TREES_PATIENCE = 100
+SHARED_WIDTH = 10
 _catboost_turn = threading.Lock()  # Its logger is global.
 
 
@@ -94,12 +95,30 @@ def _as_rmse(nll: list[float]) -> list[float]:
     return [sigma * math.sqrt(max(2 * value - math.log(2 * math.pi * sigma**2), 0)) for value in nll]
 
 
+def _resized(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Cut, or padded with zeros."""
+    cut = array[tuple(map(slice, shape))]
+    return np.pad(cut, [(0, size - used) for size, used in zip(shape, cut.shape, strict=True)])
+
+
 def _network(name: str, settings: PaperNetwork | Ensemble, task: Task, after_epoch: Advance) -> Learned:
-    network = architecture(settings)
-    training, validation = (Rows(task.scaling.inputs(p.features), outcomes(p.target)) for p in task[:2])
-    schedule = Schedule(**settings.model_dump(include={part.name for part in fields(Schedule)}))
+    # Columns of zeros change no result, and let small input sets share one compilation.
+    network, width = architecture(settings), max(task.scaling.n_inputs, SHARED_WIDTH)
+    start, padded = (network.init(np.random.default_rng([task.seed, 1]), n) for n in (task.scaling.n_inputs, width))
+
+    def inputs(features: np.ndarray) -> np.ndarray:
+        return _resized(task.scaling.inputs(features), (features.shape[1], width))
+
+    training, validation = (Rows(inputs(part.features), outcomes(part.target)) for part in task[:2])
     found = fit(
-        network, training, validation, schedule=schedule, seed=task.seed, description=name, after_epoch=after_epoch
+        network,
+        training,
+        validation,
+        schedule=Schedule(**settings.model_dump(include={part.name for part in fields(Schedule)})),
+        seed=task.seed,
+        start={key: _resized(value, padded[key].shape) for key, value in start.items()},
+        description=name,
+        after_epoch=after_epoch,
     )
     curves = Curves("nll", found.training_loss, found.validation_loss, found.best_epoch)
     points_only = False
@@ -112,10 +131,11 @@ def _network(name: str, settings: PaperNetwork | Ensemble, task: Task, after_epo
         network = replace(network, noise_dex=math.sqrt(max(unexplained, LEAST_SIGMA_DEX**2)))
 
     def predict(features: np.ndarray) -> Mixture | np.ndarray:
-        mixture = predictive_mixture(network, found.params, task.scaling.inputs(features))
+        mixture = predictive_mixture(network, found.params, inputs(features))
         return mixture.mean() if points_only else mixture
 
-    return Learned(predict, curves, ModelFile(name, network, task.scaling, found.params))
+    params = {key: _resized(found.params[key], value.shape) for key, value in start.items()}
+    return Learned(predict, curves, ModelFile(name, network, task.scaling, params))
 
 
 def learn(name: str, settings: PaperNetwork | Ensemble | Trees | None, task: Task, after_epoch: Advance) -> Learned:

@@ -47,10 +47,12 @@ def distance_carried(inputs: np.ndarray, distance_mpc: np.ndarray, split: Split,
     trees = import_extra("sklearn.ensemble", "paper").HistGradientBoostingRegressor(
         learning_rate=0.25, max_iter=40, early_stopping=False, random_state=seed
     )
-    guesses = (
-        fit_linear(inputs[training], target[training]).predict(inputs[validation]).mean(),
-        trees.fit(inputs[training], target[training]).predict(inputs[validation]),
-    )
+    # OpenMP's threads would spin while they wait for cores that other fits are using.
+    with import_extra("threadpoolctl", "paper").threadpool_limits(1, "openmp"):
+        guesses = (
+            fit_linear(inputs[training], target[training]).predict(inputs[validation]).mean(),
+            trees.fit(inputs[training], target[training]).predict(inputs[validation]),
+        )
     linear_mse, trees_mse = (float(np.mean((guess - target[validation]) ** 2)) for guess in guesses)
     variance = float(target[validation].var())
     return DistanceCarried(1 - linear_mse / variance, 1 - trees_mse / variance, trees_mse**0.5)
