@@ -28,7 +28,12 @@ from hifrac.paper.sample import load_sample
 REPEATS = 3
 # A small network and a short schedule that pass CatBoost's NLL on the validation rows.
 RACER = MixtureEnsemble(members=1, hidden=(32, 32), components=3)
-SPRINT = Schedule(epochs=8, batch_size=256, learning_rate=0.02)
+SPRINT = Schedule(epochs=12, batch_size=256, learning_rate=0.02)
+# Its own defaults are slower than either, and no more accurate.
+CATBOOST_SETTINGS = {
+    "CatBoost, rate 0.05": {"learning_rate": 0.05, "early_stopping_rounds": 50},
+    "CatBoost, rate 0.1": {"learning_rate": 0.1, "early_stopping_rounds": 25},
+}
 Parts = dict[str, tuple[np.ndarray, np.ndarray]]
 
 
@@ -55,13 +60,12 @@ def _timed(seconds: float, parts: Parts, predict: Callable[[np.ndarray], Mixture
     return Timed(seconds, *map(float, nll))
 
 
-def _catboost(parts: Parts) -> Timed:
+def _catboost(parts: Parts, settings: dict[str, float]) -> Timed:
     from catboost import CatBoostRegressor
 
     trees = CatBoostRegressor(
         loss_function="RMSEWithUncertainty",
-        learning_rate=0.1,
-        early_stopping_rounds=25,
+        **settings,
         random_seed=1601,
         logging_level="Silent",
         allow_writing_files=False,
@@ -91,8 +95,10 @@ def beside_catboost() -> dict[str, Timed]:
     parts = paper_task()
     with tempfile.TemporaryDirectory() as cache_folder, get_context("spawn").Pool(1, maxtasksperchild=1) as fresh:
         first, *later = (fresh.apply(_ours, (parts, cache_folder)) for _ in range(1 + REPEATS))
-    theirs = min(_catboost(parts) for _ in range(REPEATS))
-    return {"CatBoost": theirs, "hifrac, first run": first, "hifrac, later runs": min(later)}
+    theirs = {
+        name: min(_catboost(parts, settings) for _ in range(REPEATS)) for name, settings in CATBOOST_SETTINGS.items()
+    }
+    return theirs | {"hifrac, first run": first, "hifrac, later runs": min(later)}
 
 
 def beside_torch(torch_python: str | None) -> dict[str, dict[str, float]]:

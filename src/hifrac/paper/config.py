@@ -222,7 +222,7 @@ def shortened(config: Config) -> Config:
             "without": {label: None for label in ablations.without if label != first_ablation},
             "models": ablations.models[:1],
         },
-        noise={"multiples": config.noise.multiples[1::2] or config.noise.multiples},
+        noise={"multiples": config.noise.multiples[-2:]},
         importance={"models": config.importance.models[:1]},
         networks={
             name: {"epochs": min(network.epochs, 2), "passes": min(network.passes, 5), "decay": "constant"}

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from matplotlib.figure import Figure
+
 from hifrac.paper import result_figures as draw
 from hifrac.paper import result_tables as tabulate
 from hifrac.paper.columns import COLOUR, PROXY, STELLAR_MASS
@@ -44,7 +46,7 @@ def _fits(results: Results, inputs: str, figures: Path) -> Section:
     distributions = {model: scores[model] for model in curves if model in mixtures}
     pictures: list[Picture] = []
 
-    def add(name: str, figure: diagnostics.Figure, caption: str) -> None:
+    def add(name: str, figure: Figure, caption: str) -> None:
         pictures.append(save_figure(figure, figures / f"{name}_{inputs}", caption))
 
     if curves:
@@ -64,9 +66,9 @@ def _fits(results: Results, inputs: str, figures: Path) -> Section:
             {label: columns[name][test] for label, name in quantities.items()},
             ("bias", "mean_std", "coverage68", "coverage95"),
         )
-        first = featured[0]
+        first, colours = featured[0], [draw.MODEL_COLOURS[model] for model in distributions]
         add("intervals", diagnostics.intervals_figure(mixtures[first], scores[first]), f"The intervals of {first}.")
-        add("reliability", diagnostics.reliability_figure(distributions), "Reliability on the test split.")
+        add("reliability", diagnostics.reliability_figure(distributions, colours), "Reliability on the test split.")
         add("pit", diagnostics.pit_figure(distributions), "PIT histograms, with the 95% range of chance in grey.")
         add("trends", by_quantity, "Residuals, width and coverage in fifths of each quantity, with 95% intervals.")
     return Section(f"Fits to {inputs}", pictures)
@@ -97,8 +99,8 @@ def _experiments(results: Results, figures: Path) -> list[Section]:
         method = (
             "Each test galaxy's magnitudes, colour, axis ratio, masses and star formation rates, the NUV rate among "
             "them, get Gaussian noise in proportion to their catalogue errors, which are first capped at "
-            f"{config.noise.largest_error:g}. The proxy is then recomputed. Distances and the error columns stay as they "
-            "are. Each column's noise is independent, which also breaks the exact relations among derived columns."
+            f"{config.noise.largest_error:g}. The proxy is then recomputed. Distances, Ag, Ai and the errors stay "
+            "as they are. Each column's noise is independent, which also breaks the exact relations among derived columns."
         )
         picture = save_figure(draw.noise_figure(results, optical), figures / "noise", "Test scores under added noise.")
         sections.append(Section("Injected noise", [method, picture, tabulate.noise(results)]))

@@ -5,6 +5,7 @@ import json
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import asdict, fields
 from pathlib import Path
 
@@ -38,27 +39,23 @@ def _save(outcome: Outcome, path: Path) -> None:
     for index, scores in enumerate(outcome.scores.values()):
         arrays |= {f"{index}.{name}": values for name, values in asdict(scores).items()}
     for split, mixture in outcome.mixtures.items():
-        arrays |= {f"{split}.{name}": getattr(mixture, name) for name in MIXTURE_PARTS}
+        arrays |= {f"{split}.{name}": getattr(mixture, name).astype(np.float32) for name in MIXTURE_PARTS}
     header = [list(outcome.scores), list(outcome.mixtures), outcome.curves, outcome.seconds]
     arrays = {name: np.ascontiguousarray(values) for name, values in arrays.items()}
     with atomic_path(path) as temporary:
         temporary.write_bytes(safetensors.numpy.save(arrays, {"outcome": json.dumps(header)}))
 
 
-def _load(path: Path) -> Outcome | None:
-    """None for a job that has not been run, or whose file was damaged since."""
-    try:
-        with safetensors.safe_open(path, framework="numpy") as file:
-            tests, splits, curves, seconds = json.loads(file.metadata()["outcome"])
-            get = file.get_tensor
-            scores = {
-                (variant, split): GalaxyScores(*(get(f"{index}.{part.name}") for part in fields(GalaxyScores)))
-                for index, (variant, split) in enumerate(tests)
-            }
-            mixtures = {split: Mixture(*(get(f"{split}.{name}") for name in MIXTURE_PARTS)) for split in splits}
-            return Outcome(scores, mixtures, curves and Curves(*curves), get("model_file").tobytes(), seconds)
-    except (FileNotFoundError, safetensors.SafetensorError):
-        return None
+def _load(path: Path) -> Outcome:
+    with safetensors.safe_open(path, framework="numpy") as file:
+        tests, splits, curves, seconds = json.loads(file.metadata()["outcome"])
+        get = file.get_tensor
+        scores = {
+            (variant, split): GalaxyScores(*(get(f"{index}.{part.name}") for part in fields(GalaxyScores)))
+            for index, (variant, split) in enumerate(tests)
+        }
+        mixtures = {split: Mixture(*(get(f"{split}.{name}") for name in MIXTURE_PARTS)) for split in splits}
+        return Outcome(scores, mixtures, curves and Curves(*curves), get("model_file").tobytes(), seconds)
 
 
 def run_jobs(
@@ -67,7 +64,10 @@ def run_jobs(
     """Run the jobs whose results `folder` lacks, one to a core. `meanwhile` runs in this thread as they start."""
     folder.mkdir(parents=True, exist_ok=True)
     paths = {job: _path(job, sample, folder) for job in jobs}
-    done = {job: outcome for job in jobs if (outcome := _load(paths[job]))}
+    done = {}
+    for job in jobs:
+        with suppress(FileNotFoundError, safetensors.SafetensorError):  # Not run yet, or damaged since.
+            done[job] = _load(paths[job])
     if done:
         notes.info("%s: resuming, with %d of %d fits done already.", description, len(done), len(jobs))
     stopping = threading.Event()
@@ -78,9 +78,8 @@ def run_jobs(
 
     def run_and_save(job: Job) -> Outcome:
         stop_if_asked(0)
-        outcome = run_job(job, sample, stop_if_asked)
-        _save(outcome, paths[job])
-        return outcome
+        _save(run_job(job, sample, stop_if_asked), paths[job])
+        return _load(paths[job])  # As a resumed run would see it, to the last digit.
 
     with ThreadPoolExecutor(worker_threads()) as pool, track(description, len(jobs) - len(done)) as advance:
         try:

@@ -62,7 +62,7 @@ def _data(sample: Sample, figures: Path) -> Section:
             save_figure(
                 draw.distributions_figure(sample),
                 figures / "distributions",
-                "The eight inputs and the target, over their central 99.6%. Each spike is the filled rows.",
+                "The eight inputs and the target, over their central 99.6%. Dwarfs have Ag = Ai = 0.",
             ),
             save_figure(
                 draw.colour_mass_figure(sample),

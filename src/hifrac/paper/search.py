@@ -9,7 +9,7 @@ import numpy as np
 from scipy.stats import loguniform, uniform
 
 from hifrac.errors import import_extra
-from hifrac.paper.config import Config
+from hifrac.paper.config import Config, shortened
 from hifrac.paper.experiments import base_job
 from hifrac.paper.runner import run_jobs
 from hifrac.paper.sample import Sample
@@ -61,16 +61,19 @@ def draw_trials(config: Config, model: str) -> list[dict[str, Any]]:
     ]
 
 
-def search(config: Config, sample: Sample, folder: Path) -> tuple[Config, list[dict[str, Any]]]:
+def search(config: Config, sample: Sample, folder: Path, quick: bool = False) -> tuple[Config, list[dict[str, Any]]]:
     """The configuration with each model's best trial, and a record of all trials.
 
     A trial's score is its mean validation NLL, or RMSE for a point model, over the searched input sets.
     """
+
+    def tried(start: Config, model: str, values: dict[str, Any]) -> Config:
+        changed = start.with_model(model, values)
+        return shortened(changed) if quick else changed
+
     trials = {model: draw_trials(config, model) for model in config.search.models}
     jobs = {
-        replace(
-            base_job(config.with_model(model, values), model, name, "validation"), variant=f"trial-{number}"
-        ): number
+        replace(base_job(tried(config, model, values), model, name, "validation"), variant=f"trial-{number}"): number
         for model in trials
         for number, values in enumerate(trials[model])
         for name, inputs in config.input_sets.items()
@@ -84,7 +87,7 @@ def search(config: Config, sample: Sample, folder: Path) -> tuple[Config, list[d
     for model, by_trial in scores.items():
         means = {number: float(np.mean(values)) for number, values in by_trial.items()}
         best = min(means, key=means.__getitem__)
-        config = config.with_model(model, trials[model][best])
+        config = tried(config, model, trials[model][best])
         record += [
             {"model": model, "trial": number, "criterion": _criterion(model), "score": round(score, 5)}
             | {"chosen": number == best, "values": ", ".join(f"{k}: {v}" for k, v in trials[model][number].items())}

@@ -4,6 +4,7 @@ Each takes scores by name, such as {"population": scores}, and draws a panel or 
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -88,13 +89,13 @@ def parity_figure(scores: Mapping[str, GalaxyScores], quantity: str = LOG_MHI) -
 
 
 @styled
-def reliability_figure(scores: Mapping[str, GalaxyScores]) -> Figure:
+def reliability_figure(scores: Mapping[str, GalaxyScores], colours: Sequence[str] = COLOURS) -> Figure:
     """Observed against nominal frequency for quantiles, and the coverage gap of central intervals."""
     figure, (quantiles, intervals) = panels(2)
     levels = np.linspace(0, 1, 41)
-    for name, part in scores.items():
-        quantiles.plot(levels, reliability(part, levels), label=literal(name))
-        intervals.plot(levels, coverage(part, levels) - levels)
+    for colour, (name, part) in zip(cycle(colours), scores.items()):
+        quantiles.plot(levels, reliability(part, levels), color=colour, label=literal(name))
+        intervals.plot(levels, coverage(part, levels) - levels, color=colour)
     n = max(min(part.scored.sum() for part in scores.values()), 1)
     chance = 1.96 * np.sqrt(levels * (1 - levels) / n)
     intervals.fill_between(levels, -chance, chance, color="0.9", label="95% range by chance")
@@ -136,7 +137,7 @@ def binned_figure(
         figure.set_size_inches(3.5, 1.8 * len(metrics) + 0.4)
     for column, (label, quantity) in enumerate(quantities.items()):
         stacked = axes[column :: len(quantities)]
-        for colour, (name, part) in zip(COLOURS, scores.items(), strict=False):
+        for colour, (name, part) in zip(cycle(COLOURS), scores.items()):
             found = by_bins(part, quantity, bins)
             for ax, metric in zip(stacked, metrics, strict=True):
                 estimates = error_bars([one.summary[metric] for one in found])

@@ -98,7 +98,7 @@ def reproduce(
     }
     trials: list[dict[str, Any]] = []
     if search:
-        settings, trials = random_search.search(settings, sample, folder / "fits" / "search")
+        settings, trials = random_search.search(settings, sample, folder / "fits" / "search", quick)
         tables |= {"search.csv": pa.Table.from_pylist(trials)} if trials else {}
     files = [_write_config(settings.to_yaml(), folder, config), *(folder / name for name in tables)]
     figures, about_sample = folder / "figures", []
