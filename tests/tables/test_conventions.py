@@ -144,7 +144,8 @@ def test_the_atlas(tmp_path, form):
             labels = "FNugriz" if form == "split by letter" else "1234567"
             table |= {f"{name}_{label}": [value] for label, value in zip(labels, cell, strict=True)}
     found = {key: values[0] for key, values in inputs(table).items()}
-    assert found["mag_g"] - offsets.NSA_MAG["g"] == approx(17.5)
+    assert found["mag_r"] - offsets.NSA_MAG["r"] == approx(15)
+    assert found["mag_g"] - offsets.NSA_MAG["g"] == approx(17.5 + 0.3 * offsets.NSA_COLOUR_TERM["g"])
     assert found["log_mstar"] - offsets.MASS_SCALES_DEX["nsa"] == approx(9 + H_1_DEX)
     assert (found["ext_r"], found["redshift"], found["mag_nuv"], found["distance_mpc"]) == same((0.3, 0.03, nan, nan))
 

@@ -5,10 +5,12 @@ Fluxes are nanomaggies in vectors of seven bands; masses and absolute magnitudes
 
 import re
 
+import numpy as np
+
 from hifrac.tables.conventions import offsets
 from hifrac.tables.conventions.inputs import BANDS, LIGHT_KMS, Inputs, at_our_h0, present
 from hifrac.tables.header import OUR_H0, Header
-from hifrac.tables.terms import ABSENT, Term, labelled, log10, magnitude, magnitude_error, where, within
+from hifrac.tables.terms import ABSENT, Term, formula, labelled, log10, magnitude, magnitude_error, where, within
 
 _VECTOR_BANDS = ("fuv", *BANDS)
 _ATLAS_H0 = 100.0
@@ -45,16 +47,26 @@ def _band(header: Header, band: str, *names: str) -> Term:
     return ABSENT
 
 
-def _photometry(header: Header) -> Inputs:
+def _redness(g_i: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(np.clip(g_i, *offsets.NSA_FITTED_G_I) - offsets.NSA_PIVOT_G_I)
+
+
+def _apparent(header: Header, kind: str) -> Inputs:
     inputs = {}
-    kind = next((kind for kind in _FLUXES if _band(header, "r", kind)), None)
-    for band in BANDS if kind else ():
-        flux = within(_band(header, band, str(kind)), above=0)
+    fluxes = {band: within(_band(header, band, kind), above=0) for band in BANDS}
+    redness = formula(_redness, "redness", magnitude(fluxes["g"]) - magnitude(fluxes["i"]))
+    for band, flux in fluxes.items():
         inputs[f"mag_{band}"] = magnitude(flux) + offsets.NSA_MAG[band]
+        if redness and band in offsets.NSA_COLOUR_TERM:
+            inputs[f"mag_{band}"] += labelled(redness * offsets.NSA_COLOUR_TERM[band], "colour term")
         inputs[f"mag_{band}_err"] = magnitude_error(flux, within(_band(header, band, f"{kind}_IVAR")))
         inputs[f"ext_{band}"] = within(_band(header, band, "EXTINCTION"))
-    if kind:
-        return inputs
+    return inputs
+
+
+def _photometry(header: Header) -> Inputs:
+    if kind := next((kind for kind in _FLUXES if _band(header, "r", kind)), None):
+        return _apparent(header, kind)
     absolute = {
         band: within(_band(header, band, "ELPETRO_ABSMAG", "SERSIC_ABSMAG", "ABSMAG"), -90, 0) + offsets.NSA_MAG[band]
         for band in BANDS

@@ -14,7 +14,7 @@ MASS_SCALES_DEX = {
     "taylor": 0.04,
     "gswlc": -0.09,
     "resolve": 0.02,
-    "nsa": 0.0,
+    "nsa": -0.07,
 }
 
 RESOLVE_MAG = {"nuv": 0.12, "u": 0.23, "g": 0.13, "r": 0.12, "i": 0.12, "z": 0.13}
@@ -29,5 +29,9 @@ DURBALA_LOG_SFR = -0.05
 # Stands in for a missing b/a in the conversions that need one.
 TYPICAL_AXIS_RATIO = 0.55
 
-NSA_MAG = {"nuv": 0.0, "u": 0.0, "g": 0.0, "r": 0.0, "i": 0.0, "z": 0.0}
+# Model colours weight a galaxy's centre, so they differ from the Atlas's total ones by a colour term: NSA_MAG
+# + NSA_COLOUR_TERM × (g−i − NSA_PIVOT_G_I), within the fitted range. `python -m benchmarks.catalogue_agreement`.
+NSA_MAG = {"nuv": 0.14, "u": 0.2, "g": 0.135, "r": 0.14, "i": 0.145, "z": 0.14}
+NSA_COLOUR_TERM = {"u": -0.23, "g": -0.14, "z": 0.15}
+NSA_PIVOT_G_I, NSA_FITTED_G_I = 1.2, (0.8, 1.5)
 NSA_RADIUS_FACTOR = 0.9
