@@ -37,7 +37,7 @@ def resolve_total() -> Table:
 
 def true_masses(mixture: Mixture, shared_error_dex: float, rng: np.random.Generator) -> np.ndarray:
     """One universe that the model allows: a member is right, but for an error in its zero point."""
-    one = mixture.member(rng.integers(mixture.n_members))
+    one = mixture.member(int(rng.integers(mixture.n_members)))
     own = Mixture(one.weights, one.means, np.sqrt(one.sigmas**2 - shared_error_dex**2))
     return own.rvs(random_state=rng) + rng.normal(0, shared_error_dex)
 

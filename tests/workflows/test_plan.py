@@ -1,11 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from pyarrow import parquet
 
 import hifrac
 from benchmarks.simulated import skyserver_table
 from hifrac.observing import knowledge
 from hifrac.observing.telescopes import load_telescope
+from hifrac.workflows import loaded
 
 
 @pytest.fixture
@@ -32,6 +34,18 @@ def test_the_command_writes_ranked_rows_and_a_figure(cli, catalog, path, tmp_pat
 
     cli("plan", tmp_path / "plan.csv", "--telescope", "fast", "--hours", 2, "--no-figure", "-o", tmp_path / "again.csv")
     assert list(pd.read_csv(tmp_path / "again.csv")) == list(chosen)
+
+
+def test_a_file_too_large_to_hold_is_read_again_to_the_same_result(monkeypatch, tmp_path):
+    parquet.write_table(skyserver_table(300), path := tmp_path / "in.parquet", row_group_size=70)
+    for options in {"telescope": "gbt", "hours": 5, "figure": False}, {"rms": 1}:
+        for name, most in ("held.csv", 10**9), ("again.csv", 20_000):
+            monkeypatch.setattr(loaded, "MOST_HELD_BYTES", most)
+            result = hifrac.plan(path, tmp_path / name, **options)
+        assert (tmp_path / "held.csv").read_text() == (tmp_path / "again.csv").read_text()
+    parquet.write_table(skyserver_table(299), path)
+    with pytest.raises(hifrac.HifracError, match="has changed"):
+        _ = result.table
 
 
 def test_a_budget_that_is_used_to_the_second_is_not_passed(catalog):

@@ -87,6 +87,11 @@ class Knowledge:
         return replace(self, mixture=mixture, shared_error_dex=np.zeros(len(mixture)))
 
 
+def joined(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """Chunks of columns end to end. The chunks are emptied, so that memory is not doubled."""
+    return {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
+
+
 @dataclass(frozen=True)
 class Sample:
     """A catalogue's recognised columns and a model. Mixtures are large, so they are made on demand."""

@@ -8,7 +8,7 @@ import numpy as np
 from hifrac.galaxies.flags import Flag
 from hifrac.observing.draws import draw, zero_point_sigmas
 from hifrac.observing.groups import Grouping
-from hifrac.observing.knowledge import Knowledge, Sample
+from hifrac.observing.knowledge import Knowledge, Sample, joined
 from hifrac.observing.sums import MASS_EDGES, MASS_STEP_DEX, Basis, Members, Sums, add_up, basis_of, count_by_mass
 
 LEVELS = {"": 0.5, "_p16": 0.16, "_p84": 0.84, "_p025": 0.025, "_p975": 0.975}
@@ -87,7 +87,7 @@ def take_census(sample: Sample, request: Request) -> Population:
     return Population(
         {name: values[groups["n"] > 0] for name, values in groups.items()},
         None if request.weights is None else _mass_function(np.asarray(by_mass), scale),
-        {name: np.concatenate([part[name] for part in galaxies]) for name in first},
+        joined(galaxies),
         kept_draws,
     )
 

@@ -5,15 +5,16 @@ worked out for each member of the model and each error in its zero point, and th
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from scipy import interpolate, special
+from scipy import special
 
 from hifrac.observing.knowledge import Knowledge
 
 LEVELS = (0.025, 0.16, 0.84, 0.975)
 MOST_GALAXIES = 4000  # of a larger plan, this many are enough to tell the spread
-ZERO_POINT_NODES = (-3, -2, -1, 0, 1, 2, 3)
+ZERO_POINT_NODES = (-3, -2, -1.25, -0.6, 0, 0.6, 1.25, 2, 3)
 ZERO_POINTS = special.ndtri((np.arange(200) + 0.5) / 200)
 
 
@@ -49,7 +50,7 @@ def forecast_yield(chances: np.ndarray, known: Knowledge, threshold: np.ndarray,
     for node, member in np.ndindex(len(ZERO_POINT_NODES), known.mixture.n_members):
         chance = known.if_true(member, ZERO_POINT_NODES[node]).chance(threshold, softness_dex)
         moments[node, :, member] = chance.mean(), (chance**2).mean()
-    pooled = interpolate.PchipInterpolator(ZERO_POINT_NODES, moments)(ZERO_POINTS)
+    pooled = np.apply_along_axis(partial(np.interp, ZERO_POINTS, ZERO_POINT_NODES), 0, moments)
     mean, mean_square = np.maximum(np.moveaxis(pooled, 1, 0).reshape(2, -1), 1e-12)
     # Each outcome is taken as the binomial with its mean and variance, which is exact for equal chances.
     success = np.clip(mean_square / mean, 1e-9, 1 - 1e-9)

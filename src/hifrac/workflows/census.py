@@ -118,6 +118,8 @@ def census(
         | loaded.model_columns(best["hifrac_distance_mpc"], best["hifrac_flags"])
     )
     result = Census(findings, found.draws, as_table(new, census_columns.GALAXIES), loaded)
+    if not is_path(catalog):
+        _ = result.table  # now, before the caller can change theirs
     if folder is not None:
         _write(result, loaded, folder, files)
     return result
@@ -193,7 +195,7 @@ def _write(result: Census, loaded: Loaded, folder: Path, files: dict[str, Path])
 
     folder.mkdir(parents=True, exist_ok=True)
     findings = result.findings
-    write_table(files["galaxies"], loaded.extended(result.new_columns), loaded.provenance)
+    loaded.write(files["galaxies"], result.new_columns)
     write_table(files["groups"], as_table(findings.groups, census_columns.GROUPS))
     if findings.mass_function is not None:
         write_table(files["mass_function"], as_table(findings.mass_function, census_columns.MASS_FUNCTION))

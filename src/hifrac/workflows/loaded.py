@@ -1,8 +1,9 @@
-"""A whole catalogue in memory with a model, as `plan` and `census` begin."""
+"""A catalogue's inputs in memory with a model, as `plan` and `census` begin, and its rows for their output."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from hifrac.errors import HifracError
 from hifrac.galaxies.flags import Flag
 from hifrac.models import outputs
 from hifrac.models.model import DISTANCE_FEATURE, Model
-from hifrac.observing.knowledge import Sample
+from hifrac.observing.knowledge import Sample, joined
 from hifrac.progress import notes
 from hifrac.tables.append import append_columns, field_text
 from hifrac.tables.arrays import Column, from_numpy
@@ -23,9 +24,11 @@ from hifrac.tables.memory import like, with_columns
 from hifrac.tables.numbers import element
 from hifrac.tables.reading import read_columns
 from hifrac.tables.source import Catalog, is_path, open_catalog
+from hifrac.tables.writing import STANDARD_STREAM, write_batches
 from hifrac.workflows.new_columns import Description, flag_words, words
 from hifrac.workflows.predict import provenance
 
+MOST_HELD_BYTES = 300_000_000
 MODEL_COLUMNS: dict[str, Description] = {
     field.name: (field_text(field, "description"), field_text(field, "unit"))
     for field in outputs.SCHEMA
@@ -36,15 +39,28 @@ MODEL_COLUMNS: dict[str, Description] = {
 @dataclass(frozen=True)
 class Loaded:
     catalog: Catalog
-    table: pa.Table
+    output: str | os.PathLike | None  # decides whether text passes through as typed
+    held: pa.Table | None  # None for a large file, which is read again
+    stamp: tuple[int, int] | None
     header: Header
     sample: Sample
     provenance: dict[str, str]
 
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        if self.held is None:
+            self._check_unchanged()
+        with open_catalog(self.catalog if self.held is None else self.held, output=self.output) as source:
+            yield from source.batches()
+
+    def _check_unchanged(self) -> None:
+        if _stamp(self.catalog) != self.stamp:
+            raise HifracError(f"{self.catalog} has changed since it was read. Run this again.")
+
     def column(self, name: str, wanted_by: str) -> Column:
         """A column of the user's, found as `--column` finds it."""
         exact, index = their_column(self.header, name, wanted_by)
-        return self.table[exact] if index is None else element(self.table[exact], index)
+        column = pa.chunked_array([pa.concat_arrays([batch[exact]]) for batch in self._batches()])
+        return column if index is None else element(column, index)
 
     def model_columns(self, distance_mpc: np.ndarray, flags: np.ndarray) -> dict[str, Any]:
         return {
@@ -53,14 +69,46 @@ class Loaded:
             "hifrac_flags": flag_words(flags, Flag),
         }
 
-    def extended(self, new: pa.Table, rows: np.ndarray | None = None) -> pa.Table:
-        return append_columns(self.table if rows is None else self.table.take(from_numpy(rows)), new)
+    def write(self, path: str | os.PathLike, new: pa.Table, rows: np.ndarray | None = None, **more: str) -> None:
+        """Every row, or `rows` in their order, followed by `new`. `more` joins the provenance."""
+        batches = self._extended(new) if rows is None else iter(append_columns(self._take(rows), new).to_batches())
+        first = next(batches)
+        write_batches(path, first.schema, chain([first], batches), self.provenance | more)
+
+    def _numbered_batches(self) -> Iterator[tuple[slice, pa.RecordBatch]]:
+        start = 0
+        for batch in self._batches():
+            yield slice(start, start := start + len(batch)), batch
+
+    def _extended(self, new: pa.Table) -> Iterator[pa.RecordBatch]:
+        return (append_columns(batch, new[span]) for span, batch in self._numbered_batches())
+
+    def _take(self, rows: np.ndarray) -> pa.Table:
+        wanted = np.zeros(len(self.sample), bool)
+        wanted[rows] = True
+        found = pa.Table.from_batches(
+            batch.filter(from_numpy(wanted[span])) for span, batch in self._numbered_batches()
+        )
+        return found.take(from_numpy(np.searchsorted(np.sort(rows), rows)))
 
     def extended_as_given(self, new: pa.Table, rows: np.ndarray | None = None) -> Any:
-        """As the kind of table that the caller brought. A pipe cannot be read a second time."""
-        if is_path(self.catalog) and not Path(self.catalog).expanduser().is_file():
-            return like(self.catalog, self.extended(new, rows))
+        """As the kind of table that the caller brought."""
+        if self.stamp is not None:
+            self._check_unchanged()
+        elif is_path(self.catalog):  # A pipe cannot be read a second time.
+            return like(self.catalog, with_columns(self.held, new, rows))
         return with_columns(self.catalog, new, rows)
+
+
+def _stamp(catalog: Catalog) -> tuple[int, int] | None:
+    """A regular file's size and time."""
+    if (
+        not is_path(catalog)
+        or os.fspath(catalog) == STANDARD_STREAM
+        or not (path := Path(catalog).expanduser()).is_file()
+    ):
+        return None
+    return path.stat().st_size, path.stat().st_mtime_ns
 
 
 def load_sample(
@@ -80,10 +128,16 @@ def load_sample(
         needs = tuple(dict.fromkeys((*model.needs, *need, *["hi"] * (has_hi and not ignore_hi))))
         reading = read_columns(source, columns, raw=model.raw_columns, need=needs, **scales)
         reading.announce()
-        table = source.read_all()
-    if not table.num_rows:
+        stamp, parts, held, held_bytes = _stamp(catalog), [], [], 0
+        for batch in source.batches():
+            parts.append({name: values.copy() for name, values in reading.apply(batch).items()})
+            held_bytes += batch.nbytes * (stamp is not None)
+            held = [*held, batch] if held_bytes <= MOST_HELD_BYTES else []
+    if not parts:
         raise HifracError(f"{source.label} has no rows.")
     if DISTANCE_FEATURE in model.features:
         notes.info("%s describes galaxies that were detected, and overestimates the HI of others.", model.name)
-    sample = Sample(model, reading.apply(table))
-    return Loaded(catalog, table, header, sample.without_hi() if ignore_hi else sample, provenance(model, reading))
+    sample = Sample(model, joined(parts))
+    table = pa.Table.from_batches(held, source.schema) if held else None
+    sample = sample.without_hi() if ignore_hi else sample
+    return Loaded(catalog, output, table, stamp, header, sample, provenance(model, reading))

@@ -22,11 +22,11 @@ from hifrac.observing.targets import Programme, Ranking
 from hifrac.observing.telescopes import Instrument, Telescope
 from hifrac.observing.yields import Yield, forecast_yield, representatives
 from hifrac.progress import notes
-from hifrac.tables.arrays import contiguous
+from hifrac.tables.arrays import contiguous, to_numpy
 from hifrac.tables.atomic import check_destination
 from hifrac.tables.numbers import matches
-from hifrac.tables.source import Catalog
-from hifrac.tables.writing import STANDARD_STREAM, write_table
+from hifrac.tables.source import Catalog, is_path
+from hifrac.tables.writing import STANDARD_STREAM
 from hifrac.workflows.loaded import Loaded, load_sample
 from hifrac.workflows.plan_columns import describe_rows, plan_table
 
@@ -58,18 +58,19 @@ class Plan:
         return self._loaded.extended_as_given(self.new_columns, self.rows)
 
     def __str__(self) -> str:
-        n_targets = f"{self.detections.targets:,}"
-        used = (
-            f"{n_targets} galaxies in reach"
+        n_targets, name = f"{self.detections.targets:,}", self.instrument.name
+        lines = [
+            f"Galaxies open to {name}: {n_targets}"
             if self.hours is None
-            else f"{n_targets} targets in {self.hours:,.2f} hours"
-        )
-        lines = [f"{self.instrument.name}: {used}", f"Expected new detections: {self.detections}"]
+            else f"Targets for {name}: {n_targets}, in {self.hours:,.2f} hours",
+            f"Expected new detections: {self.detections}",
+        ]
         if self.skipped:
             lines.append(f"Set aside: {describe_skipped(self.skipped)}")
-        for word, meaning in ("confused", "share a beam with another row"), ("resolved", "span over two beams"):
-            if count := matches(contiguous(self.new_columns["plan_flags"]), word).sum():
-                lines.append(f"Flagged {word}: {count:,} {meaning}")
+        flags, hopeful = contiguous(self.new_columns["plan_flags"]), to_numpy(self.new_columns["p_detect"]) > 0
+        for word, meaning in ("confused", "another row in the beam"), ("resolved", "over two beams in area"):
+            if count := (matches(flags, word) & hopeful).sum():
+                lines.append(f"Flagged {word} ({meaning}): {count:,}")
         return "\n".join(lines)
 
 
@@ -128,9 +129,11 @@ def plan(
         assert depth is not None
         result = _forecast(loaded, flags, scope, depth)
 
+    if not is_path(catalog):
+        _ = result.table  # now, before the caller can change theirs
     if output is not None:
         settings = {"hifrac_instrument": instrument.model_dump_json(), "hifrac_plan": str(result).replace("\n", "; ")}
-        write_table(output, loaded.extended(result.new_columns, result.rows), loaded.provenance | settings)
+        loaded.write(output, result.new_columns, result.rows, **settings)
     if figure_stem is not None and hours is not None:
         from hifrac.report.plan_figure import yield_figure
         from hifrac.report.style import save_figure
@@ -159,7 +162,7 @@ def _figure_stem(
 
 def _listed_as_detected(loaded: Loaded) -> np.ndarray:
     """`match` lists a few detections with no usable mass."""
-    detected = np.zeros(loaded.table.num_rows, bool)
+    detected = np.zeros(len(loaded.sample), bool)
     for name in filter(loaded.header.has, STATUS_COLUMNS):
         detected |= matches(contiguous(loaded.column(name, name)).cast(pa.string()), r"(?i)^\s*detected\s*$")
     return detected

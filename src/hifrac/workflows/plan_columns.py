@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from hifrac.observing import signals
 from hifrac.observing.access import PlanFlag
-from hifrac.observing.knowledge import Knowledge
+from hifrac.observing.knowledge import Knowledge, joined
 from hifrac.observing.telescopes import Instrument
 from hifrac.workflows.loaded import MODEL_COLUMNS, Loaded
 from hifrac.workflows.new_columns import Description, as_table, flag_words
@@ -45,8 +45,7 @@ def describe_rows(
         columns["hifrac_distance_mpc"] = known.galaxies.distance_mpc
         return {name: values.astype(np.float32) for name, values in columns.items()} | {"flags": known.flags}
 
-    parts = list(loaded.sample.map("Forecasting lines", one_chunk, rows))
-    return {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
+    return joined(list(loaded.sample.map("Forecasting lines", one_chunk, rows)))
 
 
 def plan_table(
