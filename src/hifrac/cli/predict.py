@@ -1,6 +1,7 @@
 """`hifrac predict`."""
 
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -28,14 +29,15 @@ def command(
     catalog: CatalogArgument,
     output: Annotated[
         str | None,
-        typer.Option(
-            "--output", "-o", metavar="OUT", help="The extension picks the format; - is CSV on stdout."
-        ),
+        typer.Option("--output", "-o", metavar="OUT", help="The extension picks the format; - is CSV on stdout."),
     ] = None,
     model: ModelOption = "population",
     column: ColumnOption = None,
     h0: H0Option = None,
     mass_scale: MassScaleOption = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler, for a folder of Parquet files.")
+    ] = None,
 ) -> None:
     """Give each galaxy's HI mass, with its interval. Without -o, show them in the terminal."""
     from hifrac.models.model import load
@@ -43,8 +45,10 @@ def command(
     from hifrac.workflows.predict import predict, predicted_rows
 
     columns = column_choices(column)
-    if output is not None:
-        n_rows = predict(catalog, output, model=model, columns=columns, h0=h0, mass_scale=mass_scale)
+    if output is not None or scheduler is not None or Path(catalog).is_dir():
+        n_rows = predict(
+            catalog, output, model=model, columns=columns, h0=h0, mass_scale=mass_scale, scheduler=scheduler
+        )
         notes.info("Wrote %s rows to %s", f"{n_rows:,}", output)
         return
     predictor, most = load(model), TERMINAL_ROWS if sys.stdout.isatty() else PIPE_ROWS
@@ -67,9 +71,6 @@ def command(
 def _cells(column: "pa.Array", name: str) -> list[str]:
     if name == "hifrac_flags":
         return column.to_pylist()
-    texts = (
-        "-" if value is None else f"{value:.2f}" if name in SHOWN else str(value)
-        for value in column.to_pylist()
-    )
+    texts = ("-" if value is None else f"{value:.2f}" if name in SHOWN else str(value) for value in column.to_pylist())
     # A cell's control characters must not reach the terminal.
     return [(text if text.isprintable() else ascii(text))[:WIDEST_CELL] for text in texts]

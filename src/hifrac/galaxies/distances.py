@@ -53,9 +53,7 @@ def distances(inputs: Inputs) -> Distances:
     from_redshift = np.isnan(given)
     no_distance = from_redshift & (np.minimum(z, heliocentric) <= 0)
     z = np.where(no_distance, np.nan, z)
-    distance = inputs.filled(
-        first_known(inputs("distance_mpc"), (1 + heliocentric) * comoving_distance_mpc(z))
-    )
+    distance = inputs.filled(first_known(inputs("distance_mpc"), (1 + heliocentric) * comoving_distance_mpc(z)))
     relative_error = inputs.filled(inputs("redshift_err")) / z
     nearby = from_redshift & (np.minimum(z, heliocentric) < NEARBY_KMS / LIGHT_SPEED_KMS)
     # Farther out, peculiar velocities are part of the scatter that the model has learnt.
@@ -67,8 +65,6 @@ def distances(inputs: Inputs) -> Distances:
         too_far |= ~from_redshift & (z > MAX_REDSHIFT)
         declared = or_else(inputs.filled(inputs("distance_mpc_err")) / given, 0)
         relative_error = np.where(from_redshift, relative_error, declared)
-    flags = (
-        raised(Flag.NO_DISTANCE, no_distance) | raised(Flag.TOO_FAR, too_far) | raised(Flag.NEARBY, nearby)
-    )
+    flags = raised(Flag.NO_DISTANCE, no_distance) | raised(Flag.TOO_FAR, too_far) | raised(Flag.NEARBY, nearby)
     error_dex = np.minimum(relative_error, 1) * 0.4343
     return Distances(np.where(too_far, np.nan, distance), np.minimum(z, MAX_REDSHIFT), error_dex, flags)

@@ -65,9 +65,7 @@ class Inputs:
         self.n_rows = len(next(iter(columns.values())))
         self.has_bad_value = np.zeros(self.n_rows, bool)
         self._columns = {
-            name: self.possible(
-                name, values if name in ("ra", "dec") else values.clip(-1e30, 1e30).astype("f4")
-            )
+            name: self.possible(name, values if name in ("ra", "dec") else values.clip(-1e30, 1e30).astype("f4"))
             for name, values in columns.items()
             if name in POSSIBLE or name.removesuffix("_err") in POSSIBLE
         }

@@ -89,9 +89,7 @@ class Photometry:
         from_bands = [e / REDDENING[band] for band in "rgiuz" if (e := inputs(f"ext_{band}")) is not None]
         self._ebv = or_else(first_known(inputs("ebv"), *from_bands), TYPICAL_EBV)
         magnitudes = {band: self._dereddened(f"mag_{band}", band) for band in BANDS}
-        observed = {
-            name: self._difference(name, *(magnitudes[b] for b in pair)) for name, pair in COLOURS.items()
-        }
+        observed = {name: self._difference(name, *(magnitudes[b] for b in pair)) for name, pair in COLOURS.items()}
         observed = {name: best_of(given(inputs, name), colour) for name, colour in observed.items()}
 
         self._beyond = np.fmax(redshift - TRAINING_REDSHIFT, 0)
@@ -120,9 +118,7 @@ class Photometry:
         if magnitude.value is None:
             return magnitude
         extinction = or_else(self._inputs(f"ext_{band}"), REDDENING[band] * self._ebv)
-        return Measured(
-            magnitude.value - extinction, combined(magnitude.error, self._inputs(f"ext_{band}_err"))
-        )
+        return Measured(magnitude.value - extinction, combined(magnitude.error, self._inputs(f"ext_{band}_err")))
 
     def _difference(self, name: str, blue: Measured, red: Measured) -> Measured:
         if blue.value is None or red.value is None:

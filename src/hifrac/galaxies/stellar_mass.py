@@ -15,6 +15,4 @@ def photometric_log_mstar(absmag_r: np.ndarray, g_r: np.ndarray) -> np.ndarray:
     g_i = colour_at("g_i", g_r)
     absmag_i = absmag_r - (g_i - g_r)
     taylor = 1.15 + 0.70 * g_i - 0.4 * absmag_i
-    return taylor + np.clip(
-        EXCESS_PER_DEX * (taylor - EQUAL_AT_LOG_MSTAR), -LARGEST_EXCESS_DEX, LARGEST_EXCESS_DEX
-    )
+    return taylor + np.clip(EXCESS_PER_DEX * (taylor - EQUAL_AT_LOG_MSTAR), -LARGEST_EXCESS_DEX, LARGEST_EXCESS_DEX)

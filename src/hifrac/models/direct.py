@@ -20,9 +20,7 @@ def rows_with_gaps(sample: Sample, scaling: Scaling, copies: int, rng: np.random
     views = [sample.values]
     for _ in range(copies - 1 if physical.any() else 0):
         shown = np.ones(sample.values.shape, bool)
-        shown[physical] = mock_catalogues.which_known(
-            np.array(scaling.names)[physical].tolist(), len(sample), rng
-        )
+        shown[physical] = mock_catalogues.which_known(np.array(scaling.names)[physical].tolist(), len(sample), rng)
         shown[is_scale] |= ~(shown & np.isfinite(sample.values))[is_scale].any(axis=0)
         views.append(np.where(shown, sample.values, np.nan))
     inputs = np.concatenate([scaling.inputs(view, sample.errors) for view in views])

@@ -32,9 +32,7 @@ class Lessons(NamedTuple):
     is_scrambled: np.ndarray
 
 
-def lessons(
-    scores: np.ndarray, truth: Mixture, scaling: Scaling, members: int, rng: np.random.Generator
-) -> Lessons:
+def lessons(scores: np.ndarray, truth: Mixture, scaling: Scaling, members: int, rng: np.random.Generator) -> Lessons:
     """From complete standardised galaxies (features, rows), and the teacher's distribution for each."""
     names, n_rows = scaling.names, len(truth)
     centre, scale = (np.array(part, np.float32)[:, None] for part in (scaling.centre, scaling.scale))

@@ -112,6 +112,4 @@ def read_model_file(path: Path) -> ModelFile:
             return _checked(header, params)
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise HifracError(f"{path} is not a hifrac model file, or it is damaged ({error}).") from error
-    raise HifracError(
-        f"{path} has model format {version}, and this hifrac reads up to {FORMAT_VERSION}: upgrade it."
-    )
+    raise HifracError(f"{path} has model format {version}, and this hifrac reads up to {FORMAT_VERSION}: upgrade it.")

@@ -48,20 +48,16 @@ class Block(NamedTuple):
 def _evaluate(structure: Structure, params: Params, block: Block) -> tuple[kernels.Components, jax.Array]:
     network, scaling, calibration = structure.network, structure.scaling, structure.calibration
     inputs = scaling.inputs(block.values, block.errors)
-    log_weights, means, sigmas = network.prediction_pass(params, inputs)
-    added_variance = (
-        calibration.shared_error_dex**2 + (MASS_DEX_PER_DISTANCE_DEX * block.distance_err_dex) ** 2
-    )
+    with jax.default_matmul_precision("float32"):  # A GPU would otherwise round to ten bits.
+        log_weights, means, sigmas = network.prediction_pass(params, inputs)
+        unlike_training = network.outside_domain(params, inputs)
+    added_variance = calibration.shared_error_dex**2 + (MASS_DEX_PER_DISTANCE_DEX * block.distance_err_dex) ** 2
     sigmas = jnp.minimum(jnp.sqrt((calibration.stretch * sigmas) ** 2 + added_variance), WIDEST_SIGMA_DEX)
     means = jnp.minimum(means + calibration.shift_dex, CEILING_LOG_MHI - 2 * sigmas)
 
-    low, high, scale = (
-        np.array(part, np.float32)[:, None] for part in (scaling.low, scaling.high, scaling.scale)
-    )
-    beyond = (
-        jnp.maximum(low - block.values, block.values - high) - 3 * block.errors > RANGE_MARGIN_SIGMAS * scale
-    )
-    outside = beyond.any(axis=0) | network.outside_domain(params, inputs)
+    low, high, scale = (np.array(part, np.float32)[:, None] for part in (scaling.low, scaling.high, scaling.scale))
+    beyond = jnp.maximum(low - block.values, block.values - high) - 3 * block.errors > RANGE_MARGIN_SIGMAS * scale
+    outside = beyond.any(axis=0) | unlike_training
     unseen = jnp.exp(log_weights) * (1 + jax.lax.erf((block.log_floor - means) / (math.sqrt(2) * sigmas))) / 2
     unseen_share = unseen.sum(axis=1).mean(axis=0)
     depth_flag = jnp.where(

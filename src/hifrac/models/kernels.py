@@ -11,6 +11,7 @@ import jax.numpy as jnp
 
 NEWTON_STEPS = 10
 MAX_STEPS = 200
+LONGEST_CHAIN = 16
 
 
 class Components(NamedTuple):
@@ -21,45 +22,61 @@ class Components(NamedTuple):
     sigmas: jax.Array
 
 
+def total(terms: Any) -> Any:
+    """The sum along the first axis. XLA fuses a short chain of additions with what feeds it, but not a reduction."""
+    return sum(terms[1:], terms[0]) if len(terms) <= LONGEST_CHAIN else terms.sum(axis=0)
+
+
 def moments(weights: Any, means: Any, sigmas: Any) -> tuple[Any, Any, Any]:
     """The mean, and the aleatoric and epistemic variances (the paper's eqs. 8 and 9), in NumPy or JAX."""
-    member_means = (weights * means).sum(axis=1)
-    member_variances = (weights * (sigmas**2 + (means - member_means[:, None]) ** 2)).sum(axis=1)
-    mean = member_means.mean(axis=0)
-    return mean, member_variances.mean(axis=0), ((member_means - mean) ** 2).mean(axis=0)
+    weights, means, sigmas = (part.swapaxes(0, 1) for part in (weights, means, sigmas))
+    member_means = total(weights * means)
+    member_variances = total(weights * (sigmas**2 + (means - member_means) ** 2))
+    mean = total(member_means) / len(member_means)
+    return mean, total(member_variances) / len(member_means), total((member_means - mean) ** 2) / len(member_means)
+
+
+def _solve(
+    parts: list[jax.Array], levels: jax.Array, normal_scores: jax.Array, guess: jax.Array, slack: float
+) -> jax.Array:
+    """Newton's method inside a bracket, with bisection wherever it misbehaves, to a step of `slack` widths.
+
+    A row stops moving once it has converged, so its answer does not depend on its neighbours.
+    """
+    weights, means, sigmas = (part.reshape(-1, 1, part.shape[-1]) for part in parts)
+    inverse_widths = 1 / (math.sqrt(2) * sigmas)
+    peaks = weights * inverse_widths * (2 / math.sqrt(math.pi))
+    tolerance = slack * sigmas.min(axis=0)
+    component_quantiles = means + normal_scores * sigmas
+    low, high = component_quantiles.min(axis=0), component_quantiles.max(axis=0)
+
+    def refine(state: tuple) -> tuple:
+        count, guess, low, high, done = state
+        scaled = (guess - means) * inverse_widths
+        excess = total(weights * jax.lax.erf(scaled)) + (1 - 2 * levels)
+        # The barrier keeps XLA from working the sums out again for each use below.
+        step = jax.lax.optimization_barrier(-excess / (total(peaks * jnp.exp(-(scaled**2))) + 1e-30))
+        low, high = jnp.where(step > 0, guess, low), jnp.where(step > 0, high, guess)
+        settled = jnp.abs(step) < tolerance
+        trusted = (guess + step > low) & (guess + step < high) & ((count < NEWTON_STEPS) | (count % 2 == 1))
+        better = jnp.where(settled | trusted, guess + step, (low + high) / 2)
+        return count + 1, jnp.where(done, guess, better), low, high, done | settled | (high - low < slack * tolerance)
+
+    def unfinished(state: tuple) -> jax.Array:
+        return (state[0] < MAX_STEPS) & ~state[-1].all()
+
+    return jax.lax.while_loop(unfinished, refine, (0, jnp.clip(guess, low, high), low, high, ~(high > low)))[1]
 
 
 def quantiles(
     weights: jax.Array, means: jax.Array, sigmas: jax.Array, levels: jax.Array, normal_scores: jax.Array
 ) -> jax.Array:
-    """Invert the CDF at `levels`, shaped (levels, galaxies or 1); `normal_scores` is their probit.
-
-    Newton's method inside a bracket, with bisection wherever it misbehaves. A row stops moving once it
-    has converged, so its answer does not depend on its neighbours.
-    """
+    """Invert the CDF at `levels`, shaped (levels, galaxies or 1); `normal_scores` is their probit."""
     mean, aleatoric, epistemic = moments(weights, means, sigmas)
-    weights = weights / weights.shape[0]
-    weights, means, sigmas = (part.reshape(-1, 1, part.shape[-1]) for part in (weights, means, sigmas))
-    inverse_widths = 1 / (math.sqrt(2) * sigmas)
-    tolerance = sigmas.min(axis=0) * (0.02 if means.dtype == jnp.float32 else 1e-6)
-    component_quantiles = means + normal_scores * sigmas
-    low, high = component_quantiles.min(axis=0), component_quantiles.max(axis=0)
-    guess = jnp.clip(mean + normal_scores * jnp.sqrt(aleatoric + epistemic), low, high)
-
-    def refine(state: tuple) -> tuple:
-        step, guess, low, high, done = state
-        scaled = (guess - means) * inverse_widths
-        excess = 0.5 * (weights * jax.lax.erf(scaled)).sum(axis=0) + (0.5 - levels)
-        density = (weights * inverse_widths * jnp.exp(-(scaled**2))).sum(axis=0) / math.sqrt(math.pi)
-        low, high = jnp.where(excess < 0, guess, low), jnp.where(excess < 0, high, guess)
-        newton = guess - excess / density
-        settled = jnp.abs(newton - guess) < tolerance
-        trusted = (newton > low) & (newton < high) & ((step < NEWTON_STEPS) | (step % 2 == 1))
-        better = jnp.where(settled | trusted, newton, (low + high) / 2)
-        finished = done | settled | (high - low < tolerance / 50)
-        return step + 1, jnp.where(done, guess, better), low, high, finished
-
-    def unfinished(state: tuple) -> jax.Array:
-        return (state[0] < MAX_STEPS) & ~state[-1].all()
-
-    return jax.lax.while_loop(unfinished, refine, (0, guess, low, high, ~(high > low)))[1]
+    guess, n_members = mean + normal_scores * jnp.sqrt(aleatoric + epistemic), len(weights)
+    if n_members > 1:  # The average member is cheap to solve, and leaves the full mixture few steps.
+        average = [total(part) / n_members for part in (weights, means, sigmas)]
+        guess = _solve(average, levels, normal_scores, guess, 0.5)
+    # A last Newton step of s widths leaves an error of about s² widths.
+    slack = 0.02 if means.dtype == jnp.float32 else 1e-5
+    return _solve([weights / n_members, means, sigmas], levels, normal_scores, guess, slack)

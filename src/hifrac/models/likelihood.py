@@ -67,9 +67,7 @@ def log_likelihood(components: Components, seen: Outcomes) -> jax.Array:
     log_chance = _log_normal_cdf(jnp.where(seen.detected, margin, -margin))
     numerator = jax.nn.logsumexp(log_weights + jnp.where(seen.detected, log_density, log_chance), axis=1)
     detected_share = jnp.exp(log_weights + log_chance).sum(axis=1)
-    return numerator - jnp.where(
-        seen.truncated, jnp.log(jnp.maximum(detected_share, LEAST_DETECTED_SHARE)), 0
-    )
+    return numerator - jnp.where(seen.truncated, jnp.log(jnp.maximum(detected_share, LEAST_DETECTED_SHARE)), 0)
 
 
 def simplified(seen: Outcomes) -> Outcomes:

@@ -30,9 +30,7 @@ class Mixture:
     def __init__(self, weights: ArrayLike, means: ArrayLike, sigmas: ArrayLike) -> None:
         parts = np.broadcast_arrays(*(np.asarray(part, dtype=float) for part in (weights, means, sigmas)))
         if parts[0].ndim not in (2, 3):
-            raise ValueError(
-                f"Expected (galaxies, [members,] components), but the shape is {parts[0].shape}."
-            )
+            raise ValueError(f"Expected (galaxies, [members,] components), but the shape is {parts[0].shape}.")
         weights, self.means, self.sigmas = (part[:, None] if part.ndim == 2 else part for part in parts)
         if (weights < 0).any() or (weights.sum(axis=-1) == 0).any() or (self.sigmas <= 0).any():
             raise ValueError("Weights must be non-negative and not all zero, and sigmas positive.")

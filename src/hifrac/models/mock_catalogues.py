@@ -43,9 +43,7 @@ def which_known(names: Sequence[str], n_rows: int, rng: np.random.Generator) -> 
     return np.array([known[name] for name in names])
 
 
-def declared_noise(
-    names: Sequence[str], n_rows: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
+def declared_noise(names: Sequence[str], n_rows: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Noise and its declared size, each (features, rows). Colours that share a band share its noise."""
     noisy = rng.random(n_rows) < NOISY_SHARE
 
@@ -65,9 +63,7 @@ def declared_noise(
     return noise, errors
 
 
-def scrambled(
-    scores: np.ndarray, known: np.ndarray, names: Sequence[str], rng: np.random.Generator
-) -> np.ndarray:
+def scrambled(scores: np.ndarray, known: np.ndarray, names: Sequence[str], rng: np.random.Generator) -> np.ndarray:
     """Standardised features (features, rows) with gross errors in one or more of those that are known.
 
     A row's only measure of scale is spared, since nothing could show it to be wrong.
@@ -75,8 +71,6 @@ def scrambled(
     is_scale = np.isin(names, SCALE_FEATURES)[:, None]
     open_to_error = known & ~(is_scale & ((known & is_scale).sum(axis=0) < 2))
     priority = rng.random(scores.shape) * open_to_error
-    wrong = open_to_error & (
-        (priority == priority.max(axis=0)) | (priority > rng.uniform(0.3, 1.7, len(priority.T)))
-    )
+    wrong = open_to_error & ((priority == priority.max(axis=0)) | (priority > rng.uniform(0.3, 1.7, len(priority.T))))
     spread = np.exp(rng.uniform(np.log(0.7), np.log(6), scores.shape[1]))
     return scores + (wrong * spread * rng.standard_normal(scores.shape)).astype(np.float32)

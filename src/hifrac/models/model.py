@@ -21,7 +21,7 @@ from hifrac.models.scaling import stack
 from hifrac.progress import track
 from hifrac.tables.memory import with_columns
 from hifrac.tables.reading import ColumnReading, Columns, read_columns
-from hifrac.tables.source import Catalog, Source, open_catalog
+from hifrac.tables.source import Catalog, Source, is_instance, open_catalog
 
 if TYPE_CHECKING:
     from hifrac.models.mixture import Mixture
@@ -99,23 +99,24 @@ class Model:
         """The table with the output columns appended: astropy, pandas or Arrow in, the same kind out.
 
         `columns` maps our input names to the table's. `h0` and `mass_scale` state the table's conventions.
+        A Dask dataframe or an lsdb catalogue gives another, to be computed later.
         """
+        if is_instance(table, "dask.dataframe", "DataFrame") or is_instance(table, "lsdb", "Catalog"):
+            from hifrac.models.lazy_frames import predict_lazily
+
+            return predict_lazily(self, table, columns, **scales)
         with open_catalog(table) as source:
             reading = self.read_columns(source, columns, **scales)
             batches = [new for _, new in self.predict_batches(source, reading)]
         return with_columns(table, pa.Table.from_batches(batches, outputs.SCHEMA))
 
-    def distribution(
-        self, table: Catalog, columns: Mapping[str, str] | None = None, **scales: Any
-    ) -> "Mixture":
+    def distribution(self, table: Catalog, columns: Mapping[str, str] | None = None, **scales: Any) -> "Mixture":
         """Each row's distribution of log10(M_HI/M☉). A row that `predict` leaves empty holds NaN."""
         with open_catalog(table) as source:
             reading = self.read_columns(source, columns, **scales)
             return self.forecast(reading.apply(source.read_all())).mixture
 
-    def mean_and_std(
-        self, table: Catalog, columns: Mapping[str, str] | None = None, **scales: Any
-    ) -> np.ndarray:
+    def mean_and_std(self, table: Catalog, columns: Mapping[str, str] | None = None, **scales: Any) -> np.ndarray:
         """Only `log_mhi_mean` and `log_mhi_std`, shaped (2, rows), at several times the speed of `predict`."""
 
         def one_chunk(chunk: pa.RecordBatch) -> np.ndarray:
@@ -124,13 +125,9 @@ class Model:
 
         with open_catalog(table) as source:
             reading = self.read_columns(source, columns, **scales)
-            return np.hstack(
-                [np.empty((2, 0), np.float32), *in_threads(one_chunk, _chunks(source.batches()))]
-            )
+            return np.hstack([np.empty((2, 0), np.float32), *in_threads(one_chunk, _chunks(source.batches()))])
 
-    def read_columns(
-        self, source: Source, columns: Mapping[str, str] | None = None, **scales: Any
-    ) -> ColumnReading:
+    def read_columns(self, source: Source, columns: Mapping[str, str] | None = None, **scales: Any) -> ColumnReading:
         """Decide how to read this model's inputs from a table, and say how."""
         reading = read_columns(source, columns, raw=self.raw_columns, need=self.needs, **scales)
         reading.announce()
@@ -172,13 +169,9 @@ class Model:
         """A compiled function's results, and the flags that the inputs raise."""
         values, errors = feature_matrices(galaxies, self.features)
         known = dict(zip(self.features, np.isfinite(values), strict=True))
-        usable = np.any(
-            [known[name] for name in SCALE_FEATURES if name in known] or list(known.values()), axis=0
-        )
+        usable = np.any([known[name] for name in SCALE_FEATURES if name in known] or list(known.values()), axis=0)
         explained = (galaxies.flags & np.uint8(NO_RESULT)) > 0
-        flags = galaxies.flags | raised(
-            Flag.NO_INPUT, ~(usable & known.get(DISTANCE_FEATURE, True)) & ~explained
-        )
+        flags = galaxies.flags | raised(Flag.NO_INPUT, ~(usable & known.get(DISTANCE_FEATURE, True)) & ~explained)
         for name in self.raw_columns:
             flags |= raised(Flag.BAD_VALUE, np.isinf(galaxies.features[RAW_PREFIX + name]))
         knots = np.transpose(self.file.detection_floor or ((0, 0),))
@@ -216,7 +209,5 @@ def load(model: "str | os.PathLike | Model" = "population") -> Model:
     if model in SHIPPED:
         return _shipped(str(model))
     if not Path(model).is_file():
-        raise HifracError(
-            f"There is no model {os.fspath(model)!r}. Give {', '.join(SHIPPED)}, or a model file."
-        )
+        raise HifracError(f"There is no model {os.fspath(model)!r}. Give {', '.join(SHIPPED)}, or a model file.")
     return Model(read_model_file(Path(model)))

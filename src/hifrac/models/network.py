@@ -50,15 +50,11 @@ class Network(ABC):
         return 0.0
 
 
-def glorot_layers(
-    rng: np.random.Generator, name: str, widths: list[int], stack: tuple[int, ...] = ()
-) -> Params:
+def glorot_layers(rng: np.random.Generator, name: str, widths: list[int], stack: tuple[int, ...] = ()) -> Params:
     """Dense layers `NAME.0.weight`, `NAME.0.bias`, ..., with `stack` as leading axes for an ensemble."""
     params: Params = {}
     for index, (n_in, n_out) in enumerate(pairwise(widths)):
         bound = math.sqrt(6 / (n_in + n_out))
-        params[f"{name}.{index}.weight"] = rng.uniform(-bound, bound, (*stack, n_in, n_out)).astype(
-            np.float32
-        )
+        params[f"{name}.{index}.weight"] = rng.uniform(-bound, bound, (*stack, n_in, n_out)).astype(np.float32)
         params[f"{name}.{index}.bias"] = np.zeros((*stack, n_out), np.float32)
     return params

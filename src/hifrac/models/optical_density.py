@@ -54,9 +54,7 @@ class OpticalDensity:
         completed = self.means[:, None] + pulls @ to_known.mT
         return shares / shares.sum(axis=0), completed, self.covariances - to_known @ precision @ to_known.mT
 
-    def complete(
-        self, scores: np.ndarray, errors: np.ndarray, n_draws: int, rng: np.random.Generator
-    ) -> np.ndarray:
+    def complete(self, scores: np.ndarray, errors: np.ndarray, n_draws: int, rng: np.random.Generator) -> np.ndarray:
         """Each row with its gaps and noisy values drawn given the rest, shaped (rows, draws, features)."""
         draws = np.repeat(scores[:, None].astype(np.float32), n_draws, axis=1)
         for group in _by_pattern(scores, errors):
@@ -81,16 +79,12 @@ class OpticalDensity:
             shares = shares * weights[group.rows]
             totals += shares.sum(axis=1)
             sums += (shares[:, None] @ completed)[:, 0]
-            squares += (shares[..., None] * completed).mT @ completed + shares.sum(axis=1)[
-                :, None, None
-            ] * leftover
+            squares += (shares[..., None] * completed).mT @ completed + shares.sum(axis=1)[:, None, None] * leftover
         totals += 1e-9
         means = sums / totals[:, None]
         scatter = squares - sums[:, :, None] * means[:, None]
         pooled = scatter.sum(axis=0) / totals.sum()
-        variances, axes = np.linalg.eigh(
-            (scatter + PRIOR_ROWS * pooled) / (totals + PRIOR_ROWS)[:, None, None]
-        )
+        variances, axes = np.linalg.eigh((scatter + PRIOR_ROWS * pooled) / (totals + PRIOR_ROWS)[:, None, None])
         return OpticalDensity(
             totals / totals.sum(), means, axes * np.maximum(variances, VARIANCE_FLOOR)[:, None] @ axes.mT
         )
@@ -114,9 +108,7 @@ class OpticalDensity:
             density = density._improved(scores, weights, groups)
         seeds = rng.choice(len(scores), n_components, p=weights / weights.sum())
         means = 0.5 * density.complete(scores[seeds], errors[seeds], 1, rng)[:, 0].clip(-2, 2).astype(float)
-        density = cls(
-            np.full(n_components, 1 / n_components), means, density.covariances.repeat(n_components, 0)
-        )
+        density = cls(np.full(n_components, 1 / n_components), means, density.covariances.repeat(n_components, 0))
         for _ in range(n_steps):
             density = density._improved(scores, weights, groups)
         return density

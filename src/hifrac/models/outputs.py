@@ -18,18 +18,13 @@ _NUMBERS = {
     "log_mhi_std": f"Standard deviation of {_MASS}, dex",
     "log_mhi_std_aleatoric": "Part of log_mhi_std from scatter among like galaxies, dex",
     "log_mhi_std_epistemic": "Part of log_mhi_std from uncertainty in the model, dex",
-    **{
-        f"log_gs_{name}": f"{100 * QUANTILES[name]:g}% quantile of log10(M_HI/M*)"
-        for name in GAS_FRACTION_QUANTILES
-    },
+    **{f"log_gs_{name}": f"{100 * QUANTILES[name]:g}% quantile of log10(M_HI/M*)" for name in GAS_FRACTION_QUANTILES},
 }
 _TEXT = pa.dictionary(pa.int32(), pa.string())
 SCHEMA = pa.schema(
     [
         *(described(name, pa.float32(), description) for name, description in _NUMBERS.items()),
-        described(
-            "hifrac_distance_mpc", pa.float32(), "Luminosity distance that the masses assume (H0 = 70)", "Mpc"
-        ),
+        described("hifrac_distance_mpc", pa.float32(), "Luminosity distance that the masses assume (H0 = 70)", "Mpc"),
         described("hifrac_model", _TEXT, "Name and hash of the model"),
         described("hifrac_flags", _TEXT, "Why the row has no result, or needs care; empty when all is well"),
     ]
@@ -50,13 +45,10 @@ def output_batch(
     """`masses` has one row for each `log_mhi_*` column, in the schema's order."""
     gas_fractions = [masses[list(QUANTILES).index(name)] - log_mstar for name in GAS_FRACTION_QUANTILES]
     occurs = np.bincount(flag_bits, minlength=1) > 0
-    flag_words = _words(
-        (np.cumsum(occurs) - 1)[flag_bits], [flags.words(bits) for bits in np.flatnonzero(occurs)]
-    )
+    flag_words = _words((np.cumsum(occurs) - 1)[flag_bits], [flags.words(bits) for bits in np.flatnonzero(occurs)])
     label = _words(np.zeros(len(flag_bits), np.int32), [model_label])
     numbers = [
-        from_numpy(v.astype(np.float32, copy=False), np.isnan(v))
-        for v in (*masses, *gas_fractions, distance_mpc)
+        from_numpy(v.astype(np.float32, copy=False), np.isnan(v)) for v in (*masses, *gas_fractions, distance_mpc)
     ]
     return pa.RecordBatch.from_arrays([*numbers, label, flag_words], schema=SCHEMA)
 

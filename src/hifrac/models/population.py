@@ -1,6 +1,7 @@
 """Fit the population model: the optical density, then the teacher, then the network that ships."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -21,8 +22,6 @@ LEAST_ROWS_FOR_A_FEATURE = 100
 NOISIEST_SCORE = 1.0
 # Below this mass the optical samples thin out, and only HI-selected galaxies show what dwarfs look like.
 DWARF_LOG_MSTAR = 8.3
-HI_SELECTED_WEIGHT = 0.02
-DEEP_WEIGHT = 3.0
 
 
 @dataclass(frozen=True)
@@ -44,28 +43,20 @@ def standardised(sample: Sample, scaling: Scaling) -> tuple[np.ndarray, np.ndarr
     return np.where(sound, (values - scaling.centre) / scaling.scale, np.nan), errors
 
 
-def population_weights(sample: Sample) -> np.ndarray:
-    """How much each row says about what optically selected galaxies look like."""
-    dwarfness = np.clip(DWARF_LOG_MSTAR - sample.log_mstar, 0, 1)
-    return np.where(
-        sample.seen.truncated,
-        HI_SELECTED_WEIGHT + np.nan_to_num(dwarfness),
-        np.where(sample.deep, DEEP_WEIGHT, 1),
-    )
+def row_weights(sample: Sample, recipe: PopulationRecipe, purpose: Literal["optical", "hi"]) -> np.ndarray:
+    names, index = np.unique(sample.survey, return_inverse=True)
+    weights = np.array([getattr(recipe.surveys[name], purpose) for name in names])[index]
+    return weights + sample.seen.truncated * np.clip(DWARF_LOG_MSTAR - sample.log_mstar, 0, 1)
 
 
 def fit_teacher(sample: Sample, recipe: PopulationRecipe, rng: np.random.Generator) -> TrainedTeacher:
     settings = recipe.teacher
     # A feature that only detections have says nothing about the galaxies that were missed.
     counts = np.isfinite(sample.values[:, ~sample.seen.truncated]).sum(axis=1)
-    names = [
-        name for name, count in zip(sample.names, counts, strict=True) if count >= LEAST_ROWS_FOR_A_FEATURE
-    ]
+    names = [name for name, count in zip(sample.names, counts, strict=True) if count >= LEAST_ROWS_FOR_A_FEATURE]
     scaling = Scaling.fit(names, sample.with_features(names).values)
-    (scores, errors), weights = standardised(sample, scaling), population_weights(sample)
-    drawn = (
-        rng.random(len(sample)) < 5 * weights
-    )  # Most HI-selected rows weigh too little to be worth their time.
+    (scores, errors), weights = standardised(sample, scaling), row_weights(sample, recipe, "optical")
+    drawn = rng.random(len(sample)) < 5 * weights  # Most HI-selected rows weigh too little to be worth their time.
     density = OpticalDensity.fit(
         scores[drawn],
         errors[drawn],
@@ -75,12 +66,8 @@ def fit_teacher(sample: Sample, recipe: PopulationRecipe, rng: np.random.Generat
         rng,
     )
 
-    shallow = np.where(
-        sample.seen.truncated,
-        rng.random(len(sample)) < np.maximum(settings.detections_only_share, weights),
-        1,
-    )
-    rows = np.repeat(np.arange(len(sample)), np.where(sample.deep, settings.deep_copies, shallow))
+    copies = np.floor(row_weights(sample, recipe, "hi") + rng.random(len(sample))).astype(int)
+    rows = np.repeat(np.arange(len(sample)), copies)
     mass = names.index("log_mstar")
     network = Teacher(
         **settings.shape(),
@@ -94,21 +81,15 @@ def fit_teacher(sample: Sample, recipe: PopulationRecipe, rng: np.random.Generat
         gas_poor_sigma=settings.gas_poor_sigma,
     )
     training = Rows(density.complete(scores[rows], errors[rows], settings.fillings, rng), sample[rows].seen)
-    result = fit(
-        network, training, schedule=settings.schedule, seed=recipe.seed, description="Fitting the surveys"
-    )
+    result = fit(network, training, schedule=settings.schedule, seed=recipe.seed, description="Fitting the surveys")
     return TrainedTeacher(scaling, density, network, result.params)
 
 
-def distil(
-    teacher: TrainedTeacher, sample: Sample, recipe: PopulationRecipe, rng: np.random.Generator
-) -> ModelFile:
-    settings, weights = recipe.student, population_weights(sample)
+def distil(teacher: TrainedTeacher, sample: Sample, recipe: PopulationRecipe, rng: np.random.Generator) -> ModelFile:
+    settings, weights = recipe.student, row_weights(sample, recipe, "optical")
     rows = rng.choice(len(sample), settings.rows, p=weights / weights.sum())
     complete = teacher.density.complete(*standardised(sample[rows], teacher.scaling), 1, rng)[:, 0]
-    lessons = distillation.lessons(
-        complete.T, teacher.distribution(complete), teacher.scaling, settings.members, rng
-    )
+    lessons = distillation.lessons(complete.T, teacher.distribution(complete), teacher.scaling, settings.members, rng)
     network = PopulationNetwork(**settings.shape(), target_centre=9.2, target_scale=0.7)
     result = fit(
         network,
@@ -118,9 +99,7 @@ def distil(
         loss=distillation.lesson_loss,
         description="Distilling",
     )
-    return ModelFile(
-        recipe.name, network, teacher.scaling, result.params, recipe.calibration, detection_floor(sample)
-    )
+    return ModelFile(recipe.name, network, teacher.scaling, result.params, recipe.calibration, detection_floor(sample))
 
 
 def fit_population(sample: Sample, recipe: PopulationRecipe) -> ModelFile:

@@ -4,7 +4,16 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, TypeAdapter, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    TypeAdapter,
+    ValidationError,
+)
 
 from hifrac.errors import HifracError
 from hifrac.models.file import Calibration
@@ -26,6 +35,13 @@ class Shape(_Strict):
         return self.model_dump(include=set(Shape.model_fields))
 
 
+class SurveyWeights(_Strict):
+    """How many times each of a survey's rows counts: for what galaxies look like, and for their HI."""
+
+    optical: NonNegativeFloat
+    hi: NonNegativeFloat
+
+
 class DensitySettings(_Strict):
     components: PositiveInt
     steps: PositiveInt
@@ -35,8 +51,6 @@ class TeacherSettings(Shape):
     gas_poor_mean: float
     gas_poor_sigma: PositiveFloat
     fillings: PositiveInt
-    deep_copies: PositiveInt
-    detections_only_share: float = Field(ge=0, le=1)
     schedule: Schedule
 
 
@@ -53,6 +67,7 @@ class _Recipe(_Strict):
 
 class PopulationRecipe(_Recipe):
     method: Literal["population"]
+    surveys: dict[str, SurveyWeights]
     density: DensitySettings
     teacher: TeacherSettings
     student: StudentSettings

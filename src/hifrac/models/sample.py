@@ -14,7 +14,7 @@ from hifrac.models.likelihood import Outcomes
 class Sample:
     """`values` and `errors` are (features, galaxies), in the order of `names`; the rest have one entry a galaxy.
 
-    `deep` marks rows from a pointed survey, which alone constrain gas-poor galaxies.
+    `survey` names where each row's HI data come from.
     """
 
     names: tuple[str, ...]
@@ -22,13 +22,13 @@ class Sample:
     errors: np.ndarray
     log_mstar: np.ndarray
     seen: Outcomes
-    deep: np.ndarray
+    survey: np.ndarray
 
     def __len__(self) -> int:
-        return len(self.deep)
+        return len(self.survey)
 
     def _arrays(self) -> tuple:
-        return self.values, self.errors, self.log_mstar, self.seen, self.deep
+        return self.values, self.errors, self.log_mstar, self.seen, self.survey
 
     def __getitem__(self, rows: Any) -> "Sample":
         return Sample(self.names, *jax.tree.map(lambda array: array[..., rows], self._arrays()))

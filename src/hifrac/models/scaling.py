@@ -12,9 +12,7 @@ from hifrac.errors import HifracError
 LARGEST_SCORE = 10.0
 
 
-def stack(
-    features: Mapping[str, np.ndarray], names: Sequence[str], n_rows: int, absent: float = np.nan
-) -> np.ndarray:
+def stack(features: Mapping[str, np.ndarray], names: Sequence[str], n_rows: int, absent: float = np.nan) -> np.ndarray:
     """The named features as float32, shaped (features, galaxies)."""
     matrix = np.empty((len(names), n_rows), np.float32)
     for row, name in zip(matrix, names, strict=True):

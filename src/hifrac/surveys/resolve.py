@@ -15,4 +15,4 @@ def read() -> Survey:
     has_hi = np.isfinite(galaxies.log_mhi) | np.isfinite(galaxies.log_mhi_limit)
     scored = has_hi & ~confused & np.isfinite(galaxies.features["g_i"])
     columns = with_hi(columns, galaxies.log_mhi, galaxies.log_mhi_err, galaxies.log_mhi_limit)
-    return Survey("resolve", (FILE,), columns, 0.0, scored, deep=True)
+    return Survey("resolve", (FILE,), columns, 0.0, scored)

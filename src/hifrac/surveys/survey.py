@@ -24,7 +24,6 @@ class Survey:
     columns: Columns
     softness_dex: np.ndarray | float  # of the limit
     scored: np.ndarray  # the rows that are fit to test a model on
-    deep: bool = False
     detections_only: bool = False
 
     def __len__(self) -> int:
@@ -50,7 +49,5 @@ def read_survey(catalog: Catalog, raw: tuple[str, ...] = ()) -> Columns:
 
 def with_hi(columns: Mapping[str, np.ndarray], log_mhi: np.ndarray, error: Any, limit: np.ndarray) -> Columns:
     """The optical columns, with these HI columns in place of any that they had."""
-    optical = {
-        name: values for name, values in columns.items() if not name.startswith(("log_mhi", "column:"))
-    }
+    optical = {name: values for name, values in columns.items() if not name.startswith(("log_mhi", "column:"))}
     return optical | {"log_mhi": log_mhi, "log_mhi_err": error + 0 * log_mhi, "log_mhi_limit": limit}

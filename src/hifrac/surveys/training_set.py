@@ -45,9 +45,7 @@ class TrainingSet:
 
     def detections(self, without: ArrayLike = ()) -> Sample:
         """ALFALFA's detections as plain measurements, with distance and every survey's columns."""
-        usable = {
-            name: np.isfinite(s.galaxies.log_mhi) for name, s in self.surveys.items() if s.detections_only
-        }
+        usable = {name: np.isfinite(s.galaxies.log_mhi) for name, s in self.surveys.items() if s.detections_only}
         sample = self._joined(usable, list(self.surveys), (*FEATURES, DISTANCE_FEATURE), without, plain=True)
         return sample
 
@@ -88,17 +86,13 @@ class TrainingSet:
                 np.broadcast_to(survey.softness_dex, len(survey))[rows],
                 survey.detections_only and not plain,
             )
-            parts.append(
-                Sample(names, values, errors, galaxies.log_mstar[rows], seen, np.full(len(rows), survey.deep))
-            )
+            parts.append(Sample(names, values, errors, galaxies.log_mstar[rows], seen, np.full(len(rows), name)))
         return Sample.concatenate(parts)
 
 
 def identify(surveys: list[Survey], sources: alfalfa.Sources | None = None) -> dict[str, np.ndarray]:
     """Number the galaxies: rows that agree in optical position and velocity are one galaxy."""
-    ra, dec, cz_kms = (
-        np.concatenate([getattr(s.galaxies, part) for s in surveys]) for part in ("ra", "dec", "cz_kms")
-    )
+    ra, dec, cz_kms = (np.concatenate([getattr(s.galaxies, part) for s in surveys]) for part in ("ra", "dec", "cz_kms"))
     pairs = pairs_within(ra, dec, ra, dec, SAME_GALAXY_ARCSEC)
     pairs = pairs[~(abs(cz_kms[pairs.first] - cz_kms[pairs.second]) > SAME_GALAXY_KMS)]
     links = coo_array((np.ones(len(pairs.first)), (pairs.first, pairs.second)), shape=(len(ra), len(ra)))

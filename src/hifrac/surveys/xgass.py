@@ -17,6 +17,4 @@ def read() -> Survey:
     # Leaving confused detections out would select on the outcome. The beam's total is a limit on each.
     log_mhi = np.where(confused, np.nan, galaxies.log_mhi)
     limit = np.where(confused, galaxies.log_mhi, galaxies.log_mhi_limit)
-    return Survey(
-        "xgass", (FILE,), with_hi(columns, log_mhi, MASS_ERROR_DEX, limit), 0.0, ~confused, deep=True
-    )
+    return Survey("xgass", (FILE,), with_hi(columns, log_mhi, MASS_ERROR_DEX, limit), 0.0, ~confused)

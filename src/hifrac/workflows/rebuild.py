@@ -24,11 +24,7 @@ def sample_for(recipe: Recipe, without: ArrayLike = ()) -> Sample:
 
 
 def fit_recipe(recipe: Recipe, sample: Sample) -> ModelFile:
-    return (
-        fit_population(sample, recipe)
-        if isinstance(recipe, PopulationRecipe)
-        else fit_detections(sample, recipe)
-    )
+    return fit_population(sample, recipe) if isinstance(recipe, PopulationRecipe) else fit_detections(sample, recipe)
 
 
 def rebuild(name: str | Path) -> Model:
@@ -47,12 +43,8 @@ def rebuild(name: str | Path) -> Model:
         if survey.detections_only != isinstance(recipe, PopulationRecipe):
             forecast = Model(file).forecast(survey.rows(survey.scored))
             seen = forecast.galaxies
-            summary = summarise(
-                score_galaxies(forecast.mixture, seen.log_mhi, seen.log_mhi_limit), resamples=0
-            )
-            scores[survey.name] = {
-                key: round(summary[key].value, 3) for key in ("nll", "coverage68", "coverage95")
-            }
+            summary = summarise(score_galaxies(forecast.mixture, seen.log_mhi, seen.log_mhi_limit), resamples=0)
+            scores[survey.name] = {key: round(summary[key].value, 3) for key in ("nll", "coverage68", "coverage95")}
     record = {
         "hifrac_version": __version__,
         "recipe": recipe.model_dump(mode="json"),
