@@ -4,10 +4,12 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import ndtr
 
+from benchmarks.held_out import survey, validation_galaxies
 from benchmarks.match_accuracy import optical_samples, true_galaxies
 from hifrac.sky.pairs import NO_MATCH
-from hifrac.surveys.alfalfa import log_completeness_line, read_sources
+from hifrac.surveys.alfalfa import OWN_MASS_CORRECTION, log_completeness_line, read_sources
 from hifrac.surveys.alfalfa_coverage import MEDIAN_RMS_MJY
+from hifrac.surveys.alfalfa_match import match_alfalfa
 
 FIT_RANGE_DEX = (-0.45, 0.35)
 
@@ -27,6 +29,26 @@ def fit_roll_off(excess_dex: np.ndarray) -> tuple[float, float]:
     return offset, width
 
 
+def fit_own_mass_correction() -> tuple[float, float]:
+    """The shift and extra softness that best say which validation galaxies of known mass ALFALFA lists."""
+    parts = []
+    for name in ("xgass", "resolve"):
+        galaxies = survey(name).galaxies
+        match = match_alfalfa(galaxies)
+        rows = validation_galaxies().mask(name) & match.fair & ~match.confused & np.isfinite(galaxies.log_mhi)
+        sign = np.where(np.isfinite(match.log_mhi), 1, -1)
+        parts.append(np.array([galaxies.log_mhi - match.log_mhi_limit, match.softness_dex, sign, galaxies.distance_mpc / 100])[:, rows])
+    excess_dex, softness_dex, sign, remoteness = np.hstack(parts)
+    shift, blur = OWN_MASS_CORRECTION
+    excess_dex, variance = excess_dex + shift * remoteness, softness_dex**2 - blur**2
+
+    def cost(trial: np.ndarray) -> float:
+        chance = ndtr(sign * (excess_dex - trial[0] * remoteness) / np.sqrt(variance + trial[1] ** 2))
+        return -np.log(chance + 0.01).sum()  # One galaxy in a hundred is simply mismatched.
+
+    return tuple(minimize(cost, [0, 0.1], method="Nelder-Mead").x)
+
+
 def main() -> None:
     sources = read_sources()
     log_flux_at_median_noise = np.log10(sources.flux_jy_kms * MEDIAN_RMS_MJY / sources.rms_mjy)
@@ -36,6 +58,7 @@ def main() -> None:
         print(
             f"{name}: 50% complete at {offset:+.3f} dex from Haynes et al.'s line; roll-off {width:.3f} dex"
         )
+    print("For a galaxy's own mass: shift {:+.3f} per 100 Mpc, extra softness {:.2f}".format(*fit_own_mass_correction()))
 
 
 if __name__ == "__main__":

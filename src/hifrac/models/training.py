@@ -29,7 +29,10 @@ class Rows(NamedTuple):
 
 @dataclass(frozen=True)
 class Schedule:
-    """How to descend. `patience` counts epochs without a better validation loss."""
+    """How to descend. `patience` counts epochs without a better validation loss.
+
+    `orthogonal_steps` evens out each weight matrix's step across its directions (Muon; Jordan et al. 2024).
+    """
 
     epochs: int = 30
     batch_size: int = 256
@@ -37,6 +40,7 @@ class Schedule:
     weight_decay: float = 0.0
     decay: Literal["constant", "cosine"] = "cosine"
     patience: int | None = None
+    orthogonal_steps: bool = False
 
 
 @dataclass
@@ -64,8 +68,18 @@ def _pooled_nll(network: Network, params: Params, rows: Rows) -> jax.Array:
     return -jnp.average(jax.nn.logsumexp(terms, axis=0) - math.log(len(terms)), weights=rows.weights)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
-def _epoch(network: Network, loss: Loss, state: tuple, rows: Any, steps: tuple, weight_decay: float) -> tuple:
+def _orthogonalised(matrix: jax.Array) -> jax.Array:
+    """The matrix with all singular values near one, by Newton-Schulz steps, at the typical size of Adam's step."""
+    wide = matrix if matrix.shape[-2] <= matrix.shape[-1] else matrix.mT
+    wide = wide / (jnp.linalg.norm(wide, axis=(-2, -1), keepdims=True) + 1e-20)
+    for _ in range(5):
+        gram = wide @ wide.mT
+        wide = 3.4445 * wide + (2.0315 * gram @ gram - 4.775 * gram) @ wide
+    return 0.2 * math.sqrt(wide.shape[-1]) * (wide if wide.shape == matrix.shape else wide.mT)
+
+
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def _epoch(network: Network, loss: Loss, orthogonal: bool, state: tuple, rows: Any, steps: tuple, weight_decay: float) -> tuple:
     n_rows = len(jax.tree.leaves(rows)[0])
 
     def step(state: tuple, this_step: tuple) -> tuple:
@@ -79,6 +93,8 @@ def _epoch(network: Network, loss: Loss, state: tuple, rows: Any, steps: tuple, 
 
         gradients, data_loss = jax.grad(objective, has_aux=True)(params)
         directions, moments = optax.scale_by_adam().update(gradients, moments)
+        if orthogonal:
+            directions |= {name: _orthogonalised(mu) for name, mu in moments.mu.items() if name.endswith("weight")}
         params = {
             name: value - learning_rate * (directions[name] + weight_decay * value * ("bias" not in name))
             for name, value in params.items()
@@ -132,7 +148,7 @@ def fit(
             order = rng.permutation(n_rows)[: n_steps * batch_size].astype(np.int32).reshape(n_steps, -1)
             keys = rng.integers(2**32, size=(n_steps, 2), dtype=np.uint32)
             state, losses = _epoch(
-                network, loss, state, training, (order, learning_rates, keys), schedule.weight_decay
+                network, loss, schedule.orthogonal_steps, state, training, (order, learning_rates, keys), schedule.weight_decay
             )
             result.training_loss.append(float(np.asarray(losses).mean()))
             if not math.isfinite(result.training_loss[-1]):

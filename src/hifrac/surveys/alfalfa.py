@@ -26,6 +26,11 @@ OVERFLOWED_FLUX = 999.9
 KNEE_LOG_WIDTH = 2.5
 CODE_1_COMPLETENESS = (-0.02, 0.06)
 KNOWN_REDSHIFT_COMPLETENESS = (-0.14, 0.07)
+# Narrow lines, upward noise and neighbours in the beam let in galaxies from below the line, more so far away.
+# The shift (dex per 100 Mpc) and extra softness (dex) that galaxies of known mass show for this:
+# `python -m benchmarks.alfalfa_completeness`.
+OWN_MASS_CORRECTION = (-0.045, 0.10)
+FARTHEST_MPC = 250
 
 
 @dataclass(frozen=True)
@@ -134,4 +139,6 @@ def detection_threshold(galaxies: "Galaxies", *, code_1_only: bool = False) -> t
     softness = np.sqrt(roll_off**2 + (slope * scatter) ** 2) / (
         1 - slope * hi.line_width_slope(log_mstar, limit)
     )
-    return limit.astype(float), softness.astype(float)
+    shift_per_100_mpc, blur = (0, 0) if code_1_only else OWN_MASS_CORRECTION
+    shift = shift_per_100_mpc * np.minimum(galaxies.distance_mpc, FARTHEST_MPC) / 100
+    return limit.astype(float) + shift, np.hypot(softness, blur, dtype=float)
