@@ -50,7 +50,7 @@ def paper_task() -> Parts:
     sample, job = load_sample(config), base_job(config, "bnn", "paper+distance")
     scaling = task_for(job, sample).scaling
     return {
-        name: (scaling.inputs(features_of(job, sample.columns, rows)), sample.columns[TARGET][rows])
+        name: (scaling.inputs(features_of(job, sample, rows)), sample.columns[TARGET][rows])
         for name, rows in sample.rows("test").items()
     }
 

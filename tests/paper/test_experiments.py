@@ -17,7 +17,8 @@ from hifrac.paper.search import draw_trials, search
 CONFIG = load_config(
     {
         "networks": {"bnn": {"hidden": [8], "epochs": 2, "passes": 5}},
-        "search": {"models": ["gbt"], "inputs": ["distance"], "trials": 2},
+        "hifrac": {"hidden": [8], "epochs": 2, "members": 1},
+        "search": {"inputs": ["distance"], "trials": {"gbt": 2}},
     }
 )
 
@@ -50,14 +51,15 @@ def test_noise_follows_the_errors_into_the_proxy(sample):
     assert (noisy[TARGET] == sample.columns[TARGET]).all()
 
 
-def test_a_saved_network_predicts_what_the_run_scored(sample, tmp_path):
-    job = base_job(CONFIG, "bnn", "paper")
+@pytest.mark.parametrize("model", ["bnn", "hifrac"])
+def test_a_saved_network_predicts_what_the_run_scored(sample, tmp_path, model):
+    job = base_job(CONFIG, model, "paper")
     outcome, again = (run_job(job, sample, lambda epochs: None) for _ in range(2))
     assert outcome.model_file == again.model_file
-    (tmp_path / "bnn.safetensors").write_bytes(outcome.model_file)
-    table = pa.table({name: sample.columns[name][sample.split.test[::-1]] for name in job.columns})
-    found = hifrac.load(tmp_path / "bnn.safetensors").distribution(table)
-    assert found.mean()[::-1] == pytest.approx(outcome.scores["base", "test"].mean, abs=0.01)
+    (tmp_path / "saved.safetensors").write_bytes(outcome.model_file)
+    table = pa.table({name: sample.filled(name)[sample.split.test[::-1]] for name in job.columns})
+    found = hifrac.load(tmp_path / "saved.safetensors").distribution(table)
+    assert found.mean()[::-1] == pytest.approx(outcome.scores["base", "test"].mean, abs=1e-4)
 
 
 def test_a_run_repeats_only_what_is_missing_damaged_or_changed(sample, tmp_path, monkeypatch):
@@ -81,6 +83,6 @@ def test_the_search_keeps_its_best_trial(sample, tmp_path):
 
 def test_published_values_vary_only_on_request():
     assert "learning_rate" not in draw_trials(CONFIG, "bnn")[0]
-    trials = draw_trials(CONFIG.changed(search={"keep_published": False, "trials": 30}), "bnn")
+    trials = draw_trials(CONFIG.changed(search={"keep_published": False, "trials": {"bnn": 30}}), "bnn")
     assert all(1e-4 <= trial["learning_rate"] <= 1e-2 and 0.05 <= trial["dropout"] <= 0.3 for trial in trials)
     assert len({trial["batch_size"] for trial in trials}) > 1

@@ -109,10 +109,9 @@ class Trees(Settings):
 
 
 class Search(Settings):
-    trials: Count
+    trials: dict[TunedName, Annotated[int, Field(ge=0, le=10_000, strict=True)]]
     keep_published: bool
     inputs: tuple[str, ...] = Field(min_length=1)
-    models: tuple[TunedName, ...]
 
 
 class Config(Settings):
@@ -230,5 +229,5 @@ def shortened(config: Config) -> Config:
         },
         gbt={"estimators": min(config.gbt.estimators, 40), "learning_rate": 0.2, "depth": min(config.gbt.depth, 6)},
         hifrac={"epochs": min(config.hifrac.epochs, 4), "members": min(config.hifrac.members, 2)},
-        search={"trials": min(config.search.trials, 2)},
+        search={"trials": {model: min(trials, 2) for model, trials in config.search.trials.items()}},
     )

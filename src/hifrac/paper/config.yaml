@@ -67,7 +67,6 @@ hifrac: {members: 4, components: 3, hidden: [64, 64], epochs: 60, patience: null
 
 # Used with --search. With keep_published false, it also varies the values that the paper gives.
 search:
-  trials: 12
+  trials: {gbt: 4, vanilla: 6, bnn: 4, bnn-vi: 4, bnn-mean: 4, dbnn: 4, hifrac: 8}
   keep_published: true
-  inputs: [paper, paper+distance, all]
-  models: [gbt, vanilla, bnn, bnn-vi, bnn-mean, dbnn, hifrac]
+  inputs: [paper, all]

@@ -42,9 +42,6 @@ class Job:
     def name(self) -> str:
         return f"{self.model}_{self.inputs}_{self.variant}_{self.holdout}"
 
-    def rows(self, sample: Sample) -> Columns:
-        return sample.rows("sky" if self.holdout == "sky" else "test")
-
 
 class Outcome(NamedTuple):
     """A finished job. `scores` is keyed by variant and split, and `mixtures`, for plain predictions, by split."""
@@ -85,30 +82,34 @@ def planned_jobs(config: Config) -> list[Job]:
     return [job for index, job in enumerate(jobs) if job.name not in {other.name for other in jobs[:index]}]
 
 
-def features_of(job: Job, columns: Columns, rows: np.ndarray) -> np.ndarray:
-    return stack({name: columns[name][rows] for name in job.columns}, job.columns, len(rows))
+def features_of(job: Job, sample: Sample, rows: np.ndarray, noisy: Columns | None = None) -> np.ndarray:
+    """The job's inputs, shaped (features, galaxies), and filled from its own training rows if it fills gaps."""
+    columns = noisy or sample.columns
+    if job.fill_gaps:
+        columns = {name: sample.filled(name, job.holdout, columns) for name in job.columns}
+    return stack(columns, job.columns, len(sample.pixel))[:, rows]
 
 
 def _tests(job: Job, sample: Sample) -> Iterator[tuple[str, str, np.ndarray]]:
     """Each variant and split that the job is scored on, with its features."""
-    rows = job.rows(sample)
+    rows = sample.rows(job.holdout)
     splits = {"validation": ["validation"], "test": ["test"], "sky": ["sky", "test-outside-sky"]}[job.holdout]
     for split in splits + ["validation"] * (job.holdout == "test" and job.variant == BASE):
-        yield job.variant, split, features_of(job, sample.columns, rows[split])
+        yield job.variant, split, features_of(job, sample, rows[split])
     if job.noise:
         for multiple in job.noise.multiples:
             noisy = with_noise(sample.columns, multiple, job.noise.largest_error, job.seed)
-            yield noise_variant(multiple), "test", features_of(job, noisy, rows["test"])
+            yield noise_variant(multiple), "test", features_of(job, sample, rows["test"], noisy)
     for index, name in enumerate(job.columns if job.shuffle_inputs else ()):
-        features = features_of(job, sample.columns, rows["test"])
+        features = features_of(job, sample, rows["test"])
         features[index] = np.random.default_rng(job.seed).permutation(features[index])
         yield SHUFFLED + name, "test", features
 
 
 def task_for(job: Job, sample: Sample) -> Task:
-    rows = job.rows(sample)
+    rows = sample.rows(job.holdout)
     training, validation = (
-        Part(features_of(job, sample.columns, rows[part]), sample.columns[TARGET][rows[part]])
+        Part(features_of(job, sample, rows[part]), sample.columns[TARGET][rows[part]])
         for part in ("training", "validation")
     )
     names = [f"column:{name}" for name in job.columns]
@@ -128,7 +129,7 @@ def _model_file(job: Job, learned: Learned, scores: GalaxyScores) -> bytes:
 
 
 def run_job(job: Job, sample: Sample, after_epoch: Advance) -> Outcome:
-    started, rows = time.monotonic(), job.rows(sample)
+    started, rows = time.monotonic(), sample.rows(job.holdout)
     try:
         learned = learn(job.model, job.settings, task_for(job, sample), after_epoch)
     except FloatingPointError as error:

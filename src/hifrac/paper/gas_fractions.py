@@ -58,8 +58,8 @@ def _held_out(sample: Sample) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
 
 def _refits(sample: Sample, log_gs: np.ndarray, inputs: str) -> Iterator[Relation]:
     for model, names in FORMS[inputs].items():
-        terms = np.column_stack([sample.columns[name] for name in names])
         for split, training, rows in _held_out(sample):
+            terms = np.column_stack([sample.filled(name, split) for name in names])
             plane = fit_linear(terms[training], log_gs[training])
             slopes = " ".join(f"{slope:+.3f} ({name})" for slope, name in zip(plane.slopes, names, strict=True))
             scores = score_galaxies(plane.predict(terms[rows]), log_gs[rows])

@@ -25,6 +25,7 @@ from hifrac.progress import Advance
 SQUARED_ERROR_SIGMA_DEX = 0.3
 TREES_PATIENCE = 100
 SHARED_WIDTH = 10
+LEAST_VARIANCE = 0.003
 _catboost_turn = threading.Lock()  # Its logger is global.
 
 
@@ -101,13 +102,25 @@ def _resized(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return np.pad(cut, [(0, size - used) for size, used in zip(shape, cut.shape, strict=True)])
 
 
+def whitening(inputs: np.ndarray) -> np.ndarray:
+    """The matrix that decorrelates scaled inputs.
+
+    Colour and shape are small differences between nearly equal columns, which descent is slow to find.
+    """
+    variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(inputs.T)))
+    return ((directions / np.sqrt(variances + LEAST_VARIANCE)) @ directions.T).astype(np.float32)
+
+
 def _network(name: str, settings: PaperNetwork | Ensemble, task: Task, after_epoch: Advance) -> Learned:
     # Columns of zeros change no result, and let small input sets share one compilation.
     network, width = architecture(settings), max(task.scaling.n_inputs, SHARED_WIDTH)
     start, padded = (network.init(np.random.default_rng([task.seed, 1]), n) for n in (task.scaling.n_inputs, width))
 
+    mixing = whitening(task.scaling.inputs(task.training.features)) if isinstance(settings, Ensemble) else None
+
     def inputs(features: np.ndarray) -> np.ndarray:
-        return _resized(task.scaling.inputs(features), (features.shape[1], width))
+        scaled = task.scaling.inputs(features)
+        return _resized(scaled if mixing is None else scaled @ mixing, (len(scaled), width))
 
     training, validation = (Rows(inputs(part.features), outcomes(part.target)) for part in task[:2])
     found = fit(
@@ -135,6 +148,8 @@ def _network(name: str, settings: PaperNetwork | Ensemble, task: Task, after_epo
         return mixture.mean() if points_only else mixture
 
     params = {key: _resized(found.params[key], value.shape) for key, value in start.items()}
+    if mixing is not None:
+        params["dense.0.weight"] = mixing @ params["dense.0.weight"]
     return Learned(predict, curves, ModelFile(name, network, task.scaling, params))
 
 

@@ -18,7 +18,7 @@ MODELS = (
     "one scatter. vanilla is the deterministic network, with point scores only. bnn is the heteroscedastic network "
     "with Monte Carlo dropout, and bnn-vi has variational weights in its place. bnn-mean has no variance head, so "
     "its passes share one scatter, measured on validation rows. dbnn has decoupled heads. hifrac is our ensemble of "
-    "mixture networks, fitted to the same rows."
+    "mixture networks, fitted to the same rows after decorrelating them."
 )
 
 

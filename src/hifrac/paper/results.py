@@ -44,7 +44,7 @@ class Results:
         """Everything that was scored on the paper's galaxies, with its rows."""
         log_mstar = self.sample.filled(STELLAR_MASS)
         for job, outcome in self.outcomes.items():
-            parts = job.rows(self.sample)
+            parts = self.sample.rows(job.holdout)
             for (variant, split), scores in outcome.scores.items():
                 key, rows = Key(job.model, job.inputs, variant, split), parts[split]
                 yield key, rows, scores
@@ -103,7 +103,7 @@ class Results:
         return pa.Table.from_pylist(rows)
 
     def _predictions_table(self, job: Job, outcome: Outcome) -> pa.Table:
-        rows, scores = job.rows(self.sample)[job.holdout], outcome.scores[BASE, job.holdout]
+        rows, scores = self.sample.rows(job.holdout)[job.holdout], outcome.scores[BASE, job.holdout]
         values = {"log_mhi": scores.truth, "log_mhi_mean": scores.mean}
         if (mixture := outcome.mixtures.get(job.holdout)) is not None:
             quantiles = mixture.ppf(np.array([*QUANTILES.values()])[:, None])

@@ -29,7 +29,7 @@ MIXTURE_PARTS = ("weights", "means", "sigmas")
 def _path(job: Job, sample: Sample, folder: Path) -> Path:
     """Named by all that the result depends on, so that no other configuration can pick it up."""
     digest = hashlib.sha256(f"{__version__} {job!r}".encode())
-    for array in (*job.rows(sample).values(), *sample.columns.values()):
+    for array in (*sample.rows(job.holdout).values(), *sample.columns.values()):
         digest.update(array.tobytes())
     return folder / f"{job.name}_{digest.hexdigest()[:12]}.safetensors"
 

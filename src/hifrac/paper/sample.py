@@ -1,6 +1,7 @@
 """The paper's 31,501 galaxies, their splits, and the noisy copies that test robustness."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -58,22 +59,27 @@ class Sample:
                 "leaves too few on one side. ALFALFA covers Dec 0 to 36, at RA 113 to 248 and 328 to 47."
             )
 
-    @property
+    @cached_property
     def in_sky(self) -> np.ndarray:
         return np.isin(self.pixel, self.withheld_pixels)
 
     def rows(self, holdout: str) -> Columns:
-        """The row numbers of each part, for fits whose `holdout` is `test` or `sky`."""
-        if holdout == "test":
+        """The row numbers of each part, for fits whose `holdout` is `sky`, or else a part of the random split."""
+        if holdout != "sky":
             return self.split._asdict()
         training, validation, test = self.split.without(self.in_sky)
         sky = np.flatnonzero(self.in_sky)
         return {"training": training, "validation": validation, "test-outside-sky": test, "sky": sky}
 
-    def filled(self, name: str) -> np.ndarray:
-        """A column whose gaps hold the median of the training rows."""
-        values = self.columns[name]
-        return np.where(np.isnan(values), np.nanmedian(values[self.split.training]), values)
+    def filled(self, name: str, holdout: str = "test", columns: Columns | None = None) -> np.ndarray:
+        """A column, ours or that of `columns`, whose gaps hold the median of the training rows.
+
+        As in the released table, the proxy is computed after its two terms have been filled.
+        """
+        if name == PROXY:
+            return proxy({term: self.filled(term, holdout, columns) for term in ("iMAG", "b/a")})
+        values, training = (columns or self.columns)[name], self.rows(holdout)["training"]
+        return np.where(np.isnan(values), np.nanmedian(self.columns[name][training]), values)
 
     @property
     def log_gs(self) -> np.ndarray:

@@ -49,7 +49,7 @@ def distributions_figure(sample: Sample) -> Figure:
         # The catalogue has two decimals, so a bin holds a whole number of hundredths.
         width = np.ceil((high - low) / 0.5) / 100
         edges = np.arange(round(low, 2) - 0.005, high + width, width)
-        for values, colour, label in (processed, ORANGE, "filled with the median"), (measured, SKY, "measured"):
+        for values, colour, label in (processed, ORANGE, "filled"), (measured, SKY, "measured"):
             density = np.histogram(values[np.isfinite(values)], edges)[0] / (len(values) * width)
             ax.stairs(density, edges, fill=True, color=colour, label=label)
         ax.set_xlabel(short_name(name))

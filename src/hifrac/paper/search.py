@@ -57,7 +57,7 @@ def draw_trials(config: Config, model: str) -> list[dict[str, Any]]:
     sampler = import_extra("sklearn.model_selection", "paper").ParameterSampler
     return [
         {key: float(f"{value:.2g}") if isinstance(value, float) else value for key, value in trial.items()}
-        for trial in sampler(ranges, config.search.trials, random_state=config.seed)
+        for trial in sampler(ranges, config.search.trials[model], random_state=config.seed)
     ]
 
 
@@ -71,7 +71,7 @@ def search(config: Config, sample: Sample, folder: Path, quick: bool = False) ->
         changed = start.with_model(model, values)
         return shortened(changed) if quick else changed
 
-    trials = {model: draw_trials(config, model) for model in config.search.models}
+    trials = {model: draw_trials(config, model) for model, wanted in config.search.trials.items() if wanted}
     jobs = {
         replace(base_job(tried(config, model, values), model, name, "validation"), variant=f"trial-{number}"): number
         for model in trials
