@@ -40,7 +40,7 @@ def shifted(columns: Columns, shifts: dict[str, float]) -> Columns:
 def scores(model: Model, columns: Columns) -> list[float]:
     """NLL, 68% coverage, the share out of domain, and the NLL from g and r alone."""
     full = model.forecast(columns)
-    few = model.forecast({name: columns[name] for name in FEW_INPUTS})
+    few = model.forecast({name: columns[name] for name in FEW_INPUTS if name in columns})
     seen = full.galaxies.log_mhi, full.galaxies.log_mhi_limit
     of_full, of_few = (summarise(score_galaxies(part.mixture, *seen), resamples=0) for part in (full, few))
     outside = np.mean(full.flags & np.uint8(Flag.OUT_OF_DOMAIN) > 0)

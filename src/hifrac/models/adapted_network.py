@@ -18,6 +18,7 @@ CONSTANT_WIDTHS = np.array([0.2, 0.12, 0.5], np.float32)
 SLOPE_WIDTHS = np.array([0.03, 0.02, 0.1], np.float32)
 # The base has learnt its own features already, but of a new one nothing is known.
 NEW_FEATURE_GAIN = 8.0
+GAP_VARIANCE_WIDTH_DEX2 = 0.1
 LARGEST_LOG_STRETCH = 2.0
 LARGEST_TILT = 8.0
 
@@ -44,6 +45,7 @@ class AdaptedNetwork(Network):
         n_base = len(self.zero_point_widths)
         own = {
             "zero_points": np.zeros(n_base),
+            "gap_variances": np.zeros(n_inputs // 2 - n_base),
             "constants": np.zeros(3),
             "slopes": np.zeros((n_inputs + self.hidden, 3)),
             "hidden": rng.standard_normal((n_inputs + 1, self.hidden)) / 2,
@@ -66,10 +68,14 @@ class AdaptedNetwork(Network):
         hidden = jnp.tanh(weighted @ params["hidden"][1:] / math.sqrt(np.sum(gains**2)) + params["hidden"][0])
         terms = jnp.concatenate([weighted, hidden * gains.max()], axis=1)
         shift, log_stretch, tilt = (params["constants"] * CONSTANT_WIDTHS + terms @ params["slopes"] * SLOPE_WIDTHS).T
+        stretch = jnp.exp(jnp.clip(log_stretch, -LARGEST_LOG_STRETCH, LARGEST_LOG_STRETCH))
+        # What a new feature explains comes back as scatter in the rows that lack it.
+        gaps = 1 - jnp.split(inputs, 2, axis=1)[1][:, len(self.zero_point_widths) :]
+        unexplained = GAP_VARIANCE_WIDTH_DEX2 * gaps @ jnp.maximum(params["gap_variances"], 0)
         return Components(
             jax.nn.log_softmax(log_weights + jnp.clip(tilt, -LARGEST_TILT, LARGEST_TILT) * means, axis=1),
             means + shift,
-            sigmas * jnp.exp(jnp.clip(log_stretch, -LARGEST_LOG_STRETCH, LARGEST_LOG_STRETCH)),
+            jnp.sqrt((stretch * sigmas) ** 2 + unexplained),
         )
 
     def outside_domain(self, params: Params, inputs: jax.Array) -> jax.Array | bool:

@@ -5,6 +5,7 @@ Every fit of one learner has arrays of one shape, so cross-validation compiles o
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -12,18 +13,18 @@ import jax.numpy as jnp
 import numpy as np
 
 from hifrac.errors import HifracError
-from hifrac.galaxies.properties import RAW_PREFIX, USUAL_ERRORS
+from hifrac.galaxies.properties import RAW_PREFIX, SCALE_FEATURES, USUAL_ERRORS
 from hifrac.models.adapted_network import BASE, AdaptedNetwork
 from hifrac.models.direct import rows_with_gaps
 from hifrac.models.ensemble import MixtureEnsemble
 from hifrac.models.file import Calibration, ModelFile
 from hifrac.models.likelihood import log_likelihood
-from hifrac.models.network import Params
+from hifrac.models.network import Network, Params
 from hifrac.models.population_network import PopulationNetwork
 from hifrac.models.recalibration import calibrated
 from hifrac.models.sample import Sample, detection_floor
 from hifrac.models.scaling import Scaling
-from hifrac.models.training import Rows, Schedule, fit
+from hifrac.models.training import Loss, Rows, Schedule, fit, members_nll
 
 ROW_MULTIPLE = 512
 BATCH_ROWS = 256
@@ -31,8 +32,7 @@ BATCH_ROWS = 256
 COPY_WEIGHTS = np.array([2, 2 / 3, 2 / 3, 2 / 3], np.float32)
 OWN_FEATURE_HIDDEN_SHARE = 0.3
 ZERO_POINT_WIDTH_IN_USUAL_ERRORS = 3.0
-DOMAIN_WEIGHT = 1.0
-STOPPING_SHARE = 0.15
+PRIOR_WIDTH = 0.4
 SHARED_ERROR_DEX = 0.05
 
 
@@ -53,19 +53,28 @@ def _rows(sample: Sample, scaling: Scaling, size: int, rng: np.random.Generator)
     return Rows(inputs, seen, np.outer(COPY_WEIGHTS, weights).ravel())
 
 
-def _epochs(n_rows: int, least_steps: int, least_epochs: int) -> int:
-    return max(least_epochs, math.ceil(least_steps * BATCH_ROWS / n_rows))
-
-
-def _quietly(amount: float) -> None:
-    """The caller shows progress over whole fits."""
-
-
 class _WithPrior(NamedTuple):
     inputs: Any
     seen: Any
     weights: Any
     prior_weight: Any
+
+
+def _most_probable(
+    network: Network, loss: Loss, rows: Rows, prior_weight: float, steps: int, rate: float, seed: int, **start: Any
+) -> Params:
+    """`steps` suits a thousand galaxies, and grows as the root of their number."""
+    n_rows = len(rows.inputs)
+    n_steps = steps * math.sqrt(max(n_rows / 4096, 1))
+    schedule = Schedule(math.ceil(n_steps * BATCH_ROWS / n_rows), BATCH_ROWS, rate)
+    training = _WithPrior(*rows, np.full(n_rows, prior_weight, np.float32))
+    # The caller shows progress over whole fits.
+    return fit(network, training, schedule=schedule, seed=seed, loss=loss, after_epoch=lambda _: None, **start).params
+
+
+@partial(jax.jit, static_argnums=0)
+def _domain_scores(network: AdaptedNetwork, params: Params, inputs: jax.Array) -> jax.Array:
+    return network.base.heads(*network.base_arguments(params, inputs))[1]
 
 
 @dataclass(frozen=True)
@@ -81,10 +90,14 @@ class _Posterior:
         if isinstance(network.base, PopulationNetwork):
             # These are real galaxies, so the right zero points make them look real. HI alone could not tell
             # which colour is off. The logarithm keeps a few wrong rows from steering the rest.
-            score = network.base.heads(*network.base_arguments(params, batch.inputs))[1]
-            loss += DOMAIN_WEIGHT * jnp.log1p(jax.nn.softplus(score))
+            loss += jnp.log1p(jax.nn.softplus(_domain_scores(network, params, batch.inputs)))
         prior = sum(jnp.sum(value**2) for name, value in params.items() if not name.startswith(BASE)) / 2
         return jnp.mean(loss * batch.weights) + batch.prior_weight[0] * prior
+
+
+def check_adaptable(base: ModelFile) -> None:
+    if base.scaling.fill or not set(SCALE_FEATURES) & set(base.scaling.names):
+        raise HifracError(f"{base.name} takes a fixed set of columns, and cannot be adapted. Use --from-scratch.")
 
 
 @dataclass(frozen=True)
@@ -95,10 +108,6 @@ class Adapting:
     base: ModelFile
     size: int
     seed: int
-
-    def __post_init__(self) -> None:
-        if self.base.scaling.fill:
-            raise HifracError(f"{self.base.name} fills gaps with medians and cannot be adapted. Use --from-scratch.")
 
     def unchanged(self, sample: Sample) -> ModelFile:
         """The base, in the adapted form, with no correction yet."""
@@ -122,27 +131,17 @@ class Adapting:
     def fit(self, sample: Sample) -> ModelFile:
         start = self.unchanged(sample)
         rows = _rows(sample, start.scaling, self.size, np.random.default_rng(self.seed))
-        training = _WithPrior(*rows, np.full(len(rows.inputs), 1 / len(sample), np.float32))
-        schedule = Schedule(_epochs(len(rows.inputs), 300, 3), BATCH_ROWS, learning_rate=0.06)
-        loss = _Posterior(start.calibration)
-        result = fit(
-            start.network,
-            training,
-            schedule=schedule,
-            seed=self.seed,
-            start=start.params,
-            loss=loss,
-            after_epoch=_quietly,
-        )
-        return replace(start, params=result.params)
+        loss, prior_weight = _Posterior(start.calibration), 1 / len(sample)
+        params = _most_probable(start.network, loss, rows, prior_weight, 300, 0.06, self.seed, start=start.params)
+        return replace(start, params=params)
 
     def at_home_with(self, file: ModelFile, sample: Sample) -> ModelFile:
         """Extend the domain and the detection floor to the galaxies that `file` was adapted to."""
         network, scaling = file.network, file.scaling
         assert isinstance(network, AdaptedNetwork)
         if isinstance(base := network.base, PopulationNetwork):
-            inputs = scaling.inputs(sample.values, sample.errors)
-            scores = jax.jit(lambda *given: base.heads(*network.base_arguments(*given))[1])(file.params, inputs)
+            inputs = scaling.inputs(sample.values, sample.errors)[filled_to(self.size, len(sample))[0]]
+            scores = np.asarray(_domain_scores(network, file.params, inputs))[: len(sample)]
             # By the bulk of the sample, so that its own gross errors are still flagged.
             excess = max(float(np.quantile(scores, 0.9)) - base.widening_onset, 0)
             network = replace(network, base=replace(base, domain_threshold=base.domain_threshold + excess))
@@ -154,23 +153,27 @@ class Adapting:
         floors = [np.transpose(knots) for knots in (file.detection_floor, detection_floor(sample)) if knots]
         # The sample's floor says nothing of galaxies more massive than its own.
         floor = tuple(
-            (mass, float(min(np.interp(mass, *knots, right=np.inf) for knots in floors)))
+            (mass, float(min(np.interp(mass, masses, depths, right=np.inf) for masses, depths in floors)))
             for mass in sorted({float(mass) for knots in floors for mass in knots[0]})
         )
         scaling = replace(scaling, low=tuple(low.tolist()), high=tuple(high.tolist()))
         return replace(file, network=network, scaling=scaling, detection_floor=floor)
 
 
-def fit_with_stopping(network: MixtureEnsemble, training: Rows, stopping: Rows, steps: int, seed: int) -> Params:
-    """Descend for about `steps`, and keep the weights that do best on the `stopping` rows."""
-    schedule = Schedule(_epochs(len(training.inputs), steps, 8), BATCH_ROWS, learning_rate=0.01, weight_decay=0.1)
-    return fit(network, training, stopping, schedule=schedule, seed=seed, after_epoch=_quietly).params
+def _ensemble_posterior(network: MixtureEnsemble, params: Params, batch: _WithPrior, key: jax.Array) -> jax.Array:
+    prior = sum(jnp.sum(value**2) for name, value in params.items() if "bias" not in name) / 2 / network.members
+    return members_nll(network, params, Rows(*batch[:3]), key) + batch.prior_weight[0] * prior
 
 
-def stopping_split(n_rows: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """The rows to fit, and the rows that choose when to stop."""
-    stopping, training = np.split(rng.permutation(n_rows), [math.ceil(STOPPING_SHARE * n_rows)])
-    return training, stopping
+def fit_ensemble(
+    network: MixtureEnsemble, rows: Rows, n_galaxies: int, seed: int, prior_width: float = PRIOR_WIDTH, steps: int = 400
+) -> Params:
+    """The most probable weights under a Gaussian prior.
+
+    Early stopping would need rows of its own, and on a small sample it stops each fold somewhere else, so that a
+    calibration measured on the folds would not suit the final fit.
+    """
+    return _most_probable(network, _ensemble_posterior, rows, 1 / (n_galaxies * prior_width**2), steps, 0.015, seed)
 
 
 @dataclass(frozen=True)
@@ -182,13 +185,10 @@ class FromScratch:
     seed: int
 
     def fit(self, sample: Sample) -> ModelFile:
-        rng = np.random.default_rng(self.seed)
-        training, stopping = (sample[rows] for rows in stopping_split(len(sample), rng))
-        scaling = Scaling.fit(sample.names, training.values)
+        scaling = Scaling.fit(sample.names, sample.values)
         network = MixtureEnsemble(hidden=(32, 32), components=2, target_centre=9.0, sigma_range_dex=(0.08, 0.9))
-        stopping_size = math.ceil(STOPPING_SHARE * self.size)
-        rows = _rows(training, scaling, self.size, rng), _rows(stopping, scaling, stopping_size, rng)
-        params = fit_with_stopping(network, *rows, steps=400, seed=self.seed)
+        rows = _rows(sample, scaling, self.size, np.random.default_rng(self.seed))
+        params = fit_ensemble(network, rows, len(sample), self.seed)
         return ModelFile("own", network, scaling, params, Calibration(shared_error_dex=SHARED_ERROR_DEX))
 
     def at_home_with(self, file: ModelFile, sample: Sample) -> ModelFile:

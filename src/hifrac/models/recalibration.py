@@ -22,7 +22,7 @@ def calibrated(components: Components, calibration: Calibration) -> Components:
 
 def _components(mixture: Mixture) -> Components:
     parts = np.log(np.maximum(mixture.weights, 1e-30)), mixture.means, mixture.sigmas
-    return Components(*(np.moveaxis(part, 0, -1) for part in parts))
+    return Components(*(np.moveaxis(part, 0, -1) for part in parts))  # type: ignore[arg-type]
 
 
 def calibrated_mixture(raw: Mixture, calibration: Calibration) -> Mixture:

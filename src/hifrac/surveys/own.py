@@ -14,8 +14,7 @@ from hifrac.surveys.alfalfa import detection_threshold
 from hifrac.surveys.survey import Survey
 from hifrac.tables.reading import Columns
 
-# One stated flux stands for thresholds that differ with line width and noise.
-FLUX_LIMIT_SOFTNESS_DEX = 0.1
+SOFTEST_THRESHOLD_DEX = 0.3
 MOST_BELOW_FLUX_LIMIT = 1 / 3
 
 
@@ -43,7 +42,6 @@ def own_survey(name: str, columns: Columns, usable: np.ndarray, depth: Depth, fr
     galaxies = derive(columns)
     log_mhi, limit = galaxies.log_mhi, galaxies.log_mhi_limit
     detected = np.isfinite(log_mhi)
-    softness = np.nan_to_num(detection_threshold(galaxies)[1]) if from_alfalfa else np.zeros(len(galaxies))
     has_limits = (usable & ~detected & np.isfinite(limit)).any()
     if depth.flux_limit_jy_kms is not None and has_limits and not depth.blank_is_undetected:
         notes.info("%s has upper limits of its own, so --flux-limit does not apply to it.", name)
@@ -52,16 +50,27 @@ def own_survey(name: str, columns: Columns, usable: np.ndarray, depth: Depth, fr
         blank = np.isnan(columns.get("log_mhi", log_mhi))
         stated = np.isnan(limit) & (detected | (blank & depth.blank_is_undetected))
         limit = np.where(stated, _stated_limit(name, galaxies, depth.flux_limit_jy_kms), limit)
-        softness = np.where(stated, FLUX_LIMIT_SOFTNESS_DEX, softness)
         if n_blank := int((usable & blank & np.isnan(limit)).sum()) * (not depth.blank_is_undetected):
             notes.info("%s: if its %s rows without HI were observed, add --blank-is-undetected.", name, f"{n_blank:,}")
     scored = usable & (detected | np.isfinite(limit))
     detections_only = bool(detected[scored].all() and np.isfinite(limit[scored]).any())
     if detections_only:
         scored &= np.isfinite(limit)
+    softness = np.nan_to_num(detection_threshold(galaxies)[1]) if from_alfalfa else _softness((log_mhi - limit)[scored])
     hi = {"log_mhi": log_mhi, "log_mhi_err": galaxies.log_mhi_err, "log_mhi_limit": limit}
     optical = {key: values for key, values in columns.items() if not key.startswith("log_mhi")}
     return Survey(name, (), optical | hi, softness, scored, detections_only=detections_only)
+
+
+def _softness(margins_dex: np.ndarray) -> float:
+    """A threshold's roll-off, from the detections that lie below it: a Gaussian one lets density × σ/√(2π) through.
+
+    Taken as sharp, a threshold with detections under it would pull a fit far too low.
+    """
+    below, just_above = np.sum(margins_dex < 0), np.sum((margins_dex >= 0) & (margins_dex < SOFTEST_THRESHOLD_DEX))
+    # As many are missed just above the threshold as are found below it.
+    per_dex = max(below + just_above, 1) / SOFTEST_THRESHOLD_DEX
+    return min(float(math.sqrt(2 * math.pi) * below / per_dex), SOFTEST_THRESHOLD_DEX)
 
 
 def _stated_limit(name: str, galaxies: Galaxies, flux_jy_kms: float) -> np.ndarray:

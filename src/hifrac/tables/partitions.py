@@ -1,6 +1,7 @@
 """A catalogue in many parts, seen as one table so that its columns are read one way throughout."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -17,6 +18,16 @@ from hifrac.tables.source import SAMPLE_ROWS, Source, open_catalog
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 # A HATS catalogue keeps a copy of a few rows beside its partitions.
 _HATS_THUMBNAIL = "data_thumbnail.parquet"
+
+
+def data_folder(folder: Path) -> Path:
+    """Where the rows are: a HATS catalogue also holds statistics, and its margins repeat rows."""
+    if (collection := folder / "collection.properties").is_file() and (
+        primary := re.search(r"(?m)^hats_primary_table_url\s*=\s*(.+)$", collection.read_text("utf-8"))
+    ):
+        folder = folder / Path(primary[1].strip()).name
+    is_hats = any((folder / name).is_file() for name in ("hats.properties", "properties"))
+    return folder / "dataset" if is_hats and (folder / "dataset").is_dir() else folder
 
 
 def parquet_files(folder: Path) -> list[Path]:

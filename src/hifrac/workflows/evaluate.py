@@ -37,7 +37,7 @@ UNKNOWN_SELECTION = (
 
 @dataclass(frozen=True)
 class Evaluation:
-    """What `evaluate` found. Tables are of the kind that was given (astropy for a path). Printing it gives the summary."""
+    """What `evaluate` found. Tables are of the kind given (astropy for a path). Printing it gives the summary."""
 
     summaries: dict[str, Summary]  # by model, the main one first
     cautions: list[str]
@@ -115,7 +115,7 @@ def evaluate(
         raise HifracError(f"No row of {label} has both HI data and the inputs for a prediction.")
     scored = {name: part.only(shared) for name, part in scored.items()}
     notes.info("%s", described(survey))
-    cautions = [UNKNOWN_SELECTION] * selection_is_unknown(survey)
+    cautions = [UNKNOWN_SELECTION] * (selection_is_unknown(survey) and "distance" not in main.needs)
     cautions += [text for one in models.values() for text in seen_in_training(one, reading.surveys)]
     if n_outside := int(((scored[main.label].flags & np.uint8(Flag.OUT_OF_DOMAIN)) > 0)[shared].sum()):
         cautions.append(f"The scores include {n_outside:,} rows flagged out_of_domain.")

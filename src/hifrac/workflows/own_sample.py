@@ -10,6 +10,7 @@ import numpy as np
 
 from hifrac.errors import HifracError
 from hifrac.galaxies.flags import NO_RESULT
+from hifrac.galaxies.hi import flux_from_log_mhi
 from hifrac.galaxies.properties import RAW_PREFIX, SCALE_FEATURES, derive
 from hifrac.models.model import DISTANCE_FEATURE, feature_matrices
 from hifrac.models.sample import Sample
@@ -22,7 +23,7 @@ from hifrac.tables.source import Catalog, is_path, open_catalog
 from hifrac.validation.audit import refuse_leaks
 from hifrac.validation.leaks import only_detections_have, refuse_leaking_values
 
-MOST_ROWS = 2_000_000
+MOST_ROWS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class OwnCatalog:
         """What a model file keeps of it. The hash is of the numbers read, whatever format they came in."""
         digest = hashlib.sha256()
         for values in self.survey.columns.values():
-            digest.update(np.ascontiguousarray(values))
+            digest.update(np.ascontiguousarray(values).data)
         return {
             "name": self.survey.name,
             "sha256": digest.hexdigest(),
@@ -95,7 +96,7 @@ def _sample_of(survey: Survey, rows: np.ndarray, names: tuple[str, ...]) -> Samp
         if only_detections_have(feature, seen.detected):
             notes.info("%s: %s is left out, since only detections have it.", survey.name, name)
             feature[:] = np.nan
-    return Sample(names, values, errors, survey.galaxies.log_mstar[rows], seen, np.zeros(len(rows), bool))
+    return Sample(names, values, errors, survey.galaxies.log_mstar[rows], seen, np.full(len(rows), "own"))
 
 
 @dataclass(frozen=True)
@@ -108,12 +109,18 @@ class Joined:
     r50_kpc: np.ndarray
 
 
-def join(surveys: Sequence[Survey], names: tuple[str, ...]) -> Joined:
-    """A galaxy takes its row from the first catalogue that looked at it, whatever that found.
+def _precedence(survey: Survey) -> float:
+    """Detections-only catalogues go last, deepest first: ahead of a deeper one, they would skim off its brightest."""
+    if not survey.detections_only:
+        return -np.inf
+    galaxies = survey.galaxies
+    fluxes = flux_from_log_mhi(galaxies.log_mhi_limit, galaxies.distance_mpc)[survey.scored]
+    return float(np.median(np.nan_to_num(fluxes, nan=np.inf)))
 
-    Detections-only catalogues come last: ahead of another, one would take only that one's detections.
-    """
-    surveys = sorted(surveys, key=lambda survey: survey.detections_only)
+
+def join(surveys: Sequence[Survey], names: tuple[str, ...]) -> Joined:
+    """A galaxy takes its row from the first catalogue that looked at it, whatever that found."""
+    surveys = sorted(surveys, key=_precedence)
     ids = identify([replace(survey, name=str(index)) for index, survey in enumerate(surveys)])
     taken = np.zeros(sum(map(len, surveys)), bool)
     parts, looks = [], []

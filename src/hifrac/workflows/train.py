@@ -13,7 +13,7 @@ from hifrac import __version__
 from hifrac.errors import HifracError
 from hifrac.galaxies.properties import FEATURES, RAW_PREFIX
 from hifrac.models.file import HEADER_KEY
-from hifrac.models.learners import Adapting, FromScratch
+from hifrac.models.learners import Adapting, FromScratch, check_adaptable
 from hifrac.models.model import DISTANCE_FEATURE, Model, load
 from hifrac.progress import notes
 from hifrac.surveys.own import Depth, selection_is_unknown
@@ -77,6 +77,8 @@ def train(
     _check_options(name, seed, features)
     folder = None if report is None else check_folder(report, catalogs, ["report.html", "metrics.csv"], "--report")
     base, depths = load(model), _depths(flux_limit, blank_is_undetected, len(catalogs))
+    if not from_scratch:
+        check_adaptable(base.file)
     names = tuple(dict.fromkeys([*(FEATURES if from_scratch else base.features), *(RAW_PREFIX + f for f in features)]))
     read = [
         read_catalog(one, number, depth, names, columns, h0=h0, mass_scale=mass_scale)
@@ -106,7 +108,7 @@ def train(
     fitted = sample.with_features(np.array(names)[common].tolist()) if from_scratch else sample
     result = cross_validate(learner, fitted, joined.groups)
     file, scores = result.file, {name: result.scores}
-    remarks = ["No earlier model takes these inputs, so there is none to compare with."]
+    remarks = [f"{base.name} takes other inputs, so the new model is not compared with it."]
     if set(base.features) <= set(names):
         before = score_file(base.file, sample[result.held_out])
         scores = {base.label: before} | scores
@@ -116,6 +118,10 @@ def train(
             file = learner.unchanged(sample)
             remarks.append(f"The corrections were therefore dropped: the saved model predicts as {base.name} does.")
         remarks += seen_in_training(base, [survey for one in read for survey in one.reading.surveys])
+    if from_scratch and sample.seen.truncated.all():
+        remarks.append(
+            "With detections alone, what it says of fainter galaxies is an extrapolation. Adapting is safer."
+        )
     for remark in remarks:
         notes.warning("%s", remark)
 
@@ -195,5 +201,5 @@ def _check_amount(joined: Joined, from_scratch: bool, n_features: int) -> None:
         )
         raise HifracError(
             f"Too little data: there are {n_galaxies:,} distinct galaxies with {n_detections:,} detections, and this "
-            f"fit needs {galaxies} with {detections}. With fewer, held-out rows cannot tell a gain from chance. {advice}."
+            f"fit needs {galaxies} with {detections}. With fewer, a gain cannot be told from chance. {advice}."
         )

@@ -1,0 +1,98 @@
+"""Our trainer as a scikit-learn estimator. It needs the extra "sklearn"."""
+
+import math
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hifrac.errors import import_extra
+from hifrac.models.ensemble import MixtureEnsemble
+from hifrac.models.learners import PRIOR_WIDTH, filled_to, fit_ensemble
+from hifrac.models.likelihood import outcomes
+from hifrac.models.mixture import Mixture
+from hifrac.models.scaling import Scaling
+from hifrac.models.training import Rows, predictive_mixture
+
+base = import_extra("sklearn.base", "sklearn")
+validation = import_extra("sklearn.utils.validation", "sklearn")
+
+# Tables are padded to multiples of this width, so that a search over feature sets seldom compiles.
+INPUT_MULTIPLE = 32
+
+
+class MixtureRegressor(base.RegressorMixin, base.BaseEstimator):  # type: ignore[name-defined]
+    """An ensemble of mixture density networks, for any numeric features, with NaN for gaps and with upper limits.
+
+    A smaller `prior_width`, that of the weights, gives a smoother fit. `steps` counts batches, for up to 4,096 rows.
+    The columns of X are taken as they stand: nothing is derived from them, and they are not audited.
+    """
+
+    def __init__(
+        self,
+        members: int = 4,
+        hidden: tuple[int, ...] = (32, 32),
+        components: int = 2,
+        prior_width: float = PRIOR_WIDTH,
+        steps: int = 400,
+        random_state: Any = 0,
+    ) -> None:
+        self.members = members
+        self.hidden = hidden
+        self.components = components
+        self.prior_width = prior_width
+        self.steps = steps
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def fit(self, X: Any, y: ArrayLike, is_limit: ArrayLike | None = None) -> Self:
+        """`y` is the measurement or, in the rows where `is_limit` is true, an upper limit."""
+        for name, value in ("members", self.members), ("components", self.components), ("steps", self.steps):
+            validation.check_scalar(value, name, Integral, min_val=1)
+        validation.check_scalar(self.prior_width, "prior_width", Real, min_val=0, include_boundaries="neither")
+        X, y = validation.validate_data(self, X, y, y_numeric=True, ensure_all_finite="allow-nan", ensure_min_samples=2)
+        target = np.asarray(y, float)
+        censored = np.zeros(len(X), bool) if is_limit is None else validation.column_or_1d(is_limit).astype(bool)
+        validation.check_consistent_length(X, censored)
+        if censored.all():
+            raise ValueError("Every row is an upper limit, so nothing fixes the level of y.")
+        seed = int(validation.check_random_state(self.random_state).randint(2**31))
+
+        self.used_ = np.flatnonzero(np.isfinite(X).any(axis=0))
+        self.scaling_ = Scaling.fit([f"x{index}" for index in self.used_], X[:, self.used_].T)
+        self.target_centre_, self.target_scale_ = float(target.mean()), float(target.std()) or 1.0
+        self.network_ = MixtureEnsemble(
+            members=self.members,
+            hidden=tuple(self.hidden),
+            components=self.components,
+            target_centre=0.0,
+            target_scale=1.0,
+            sigma_range_dex=(0.02, 2.0),
+        )
+        repeats, weights = filled_to(len(X), len(X))
+        scores = (target[repeats] - self.target_centre_) / self.target_scale_
+        rows = Rows(self._inputs(X[repeats]), outcomes(np.where(censored[repeats], np.nan, scores), 0, scores), weights)
+        self.params_ = fit_ensemble(self.network_, rows, len(X), seed, self.prior_width, self.steps)
+        return self
+
+    def _inputs(self, X: np.ndarray) -> np.ndarray:
+        inputs = self.scaling_.inputs(X[:, self.used_].T.astype(float))
+        width = INPUT_MULTIPLE * math.ceil(inputs.shape[1] / INPUT_MULTIPLE)
+        return np.pad(inputs, ((0, 0), (0, width - inputs.shape[1])))
+
+    def distribution(self, X: Any) -> Mixture:
+        """Each row's distribution of y."""
+        validation.check_is_fitted(self)
+        X = validation.validate_data(self, X, reset=False, ensure_all_finite="allow-nan")
+        unit, scale = predictive_mixture(self.network_, self.params_, self._inputs(X)), self.target_scale_
+        return Mixture(unit.weights, self.target_centre_ + scale * unit.means, scale * unit.sigmas)
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The mean, and with `return_std` the standard deviation too."""
+        mixture = self.distribution(X)
+        return (mixture.mean(), mixture.std()) if return_std else mixture.mean()

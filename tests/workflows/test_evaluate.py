@@ -1,0 +1,98 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import hifrac
+from benchmarks.simulated import skyserver_table
+from hifrac.galaxies.hi import log_mhi_from_flux
+
+FLUX_LIMIT = 0.4
+
+
+@pytest.fixture(scope="module")
+def survey():
+    """Masses drawn from the shipped model, and seen by a survey with a threshold in flux."""
+    frame = skyserver_table(1500, seed=3).to_pandas()
+    rng = np.random.default_rng(0)
+    log_mhi = hifrac.load().distribution(frame).rvs(random_state=rng)
+    limit = log_mhi_from_flux(FLUX_LIMIT, hifrac.predict(frame)["hifrac_distance_mpc"].to_numpy(float))
+    return frame.assign(log_mhi=np.where(log_mhi > limit, log_mhi, np.nan), log_mhi_limit=limit)
+
+
+@pytest.fixture(scope="module")
+def result(survey):
+    return hifrac.evaluate(survey)
+
+
+def test_the_true_model_is_found_calibrated_and_forecasts_the_detections(survey, result):
+    mixture, detected = hifrac.load().distribution(survey), survey["log_mhi"].notna()
+    nll = -np.where(detected, mixture.logpdf(survey["log_mhi"]), mixture.logcdf(survey["log_mhi_limit"]))
+    assert result.summary["nll"].value == pytest.approx(nll.mean())
+    assert result.summary["coverage68"].value == pytest.approx(0.68, abs=0.04)
+    check = result.scored[hifrac.load().label].detections
+    assert check.observed == detected.mean()
+    assert check.forecast == pytest.approx(check.observed, abs=3.5 * check.scatter)
+    assert "intervals hold" not in str(result)
+
+
+def test_a_survey_with_less_hi_than_predicted_is_said_to_have_it(survey):
+    poorer = survey.assign(log_mhi=survey["log_mhi"] - 0.4, log_mhi_limit=survey["log_mhi_limit"] - 0.4)
+    assert "the predictions are too high" in str(hifrac.evaluate(poorer))
+
+
+def test_each_galaxy_gets_its_quantile_and_deficiency_or_their_bounds(survey, result):
+    table, detected = result.table, survey["log_mhi"].notna()
+    pd.testing.assert_frame_equal(table[survey.columns], survey)
+    assert table["hi_value"].tolist() == np.where(detected, "measured", "limit").tolist()
+    value = survey["log_mhi"].fillna(survey["log_mhi_limit"])
+    np.testing.assert_allclose(table["hi_quantile"], hifrac.load().distribution(survey).cdf(value), atol=1e-6)
+    size_and_luminosity = hifrac.predict(survey[["ra", "dec", "z", "modelMag_r", "extinction_r", "petroR50_r"]])
+    np.testing.assert_allclose(table["hi_deficiency"], size_and_luminosity["log_mhi_p50"] - value, atol=0.01)
+    assert set(table["hi_deficiency_basis"]) == {"size luminosity"}
+
+
+def test_detections_alone_are_scored_fairly_with_a_flux_limit_and_with_a_caution_without(survey):
+    detections = survey.dropna().drop(columns="log_mhi_limit")
+    naive, fair = hifrac.evaluate(detections), hifrac.evaluate(detections, flux_limit=FLUX_LIMIT)
+    assert naive.summary["mean_pit"].value > 0.55
+    assert any("only detections" in caution for caution in naive.cautions)
+    assert fair.summary["mean_pit"].value == pytest.approx(0.5, abs=0.03)
+    assert not any("only detections" in caution for caution in fair.cautions)
+    with pytest.raises(hifrac.HifracError, match="median flux"):
+        hifrac.evaluate(detections, flux_limit=400)
+
+
+def test_blanks_become_limits_only_when_the_user_says_so(survey, result):
+    blanks = survey.drop(columns="log_mhi_limit")
+    assert hifrac.evaluate(blanks, flux_limit=FLUX_LIMIT).summary.n == result.summary.n_detections
+    stated = hifrac.evaluate(blanks, flux_limit=FLUX_LIMIT, blank_is_undetected=True)
+    assert stated.summary["nll"].value == pytest.approx(result.summary["nll"].value, abs=1e-4)
+
+
+def test_the_command_writes_the_report_the_metrics_and_every_row(cli, survey, tmp_path):
+    rows = survey[:100].assign(log_mhi_err=0.1)
+    rows.loc[0, ["z", "lgm_tot_p50"]] = np.nan
+    rows.to_csv(path := tmp_path / "<b>.csv", index=False)
+    finished = cli("evaluate", path, "-o", tmp_path / "new" / "out", "--compare", "alfalfa-detected")
+    assert (finished.status, finished.out.count("99 galaxies")) == (0, 2)
+    metrics = pd.read_csv(tmp_path / "new" / "out" / "metrics.csv")
+    assert len(metrics) == len(metrics.groupby(["model", "inputs", "variant", "target", "split"])) == 6
+    assert ((metrics["nll_low"] < metrics["nll"]) & (metrics["nll"] < metrics["nll_high"])).all()
+    assert metrics["nll"][0] < metrics["nll"][3]
+    galaxies = pd.read_csv(tmp_path / "new" / "out" / "evaluated_galaxies.csv")
+    assert galaxies["objID"].tolist() == rows["objID"].tolist()
+    assert galaxies["hi_deficiency"].isna().tolist() == [True] + [False] * 99
+    page = (tmp_path / "new" / "out" / "report.html").read_text()
+    assert all(text in page for text in ("Thirds by R50", "Detection fraction", "Deficiency", "&lt;b&gt;.csv"))
+
+
+def test_mistakes_get_a_message_and_cost_no_input(cli, survey, tmp_path):
+    survey.to_csv(path := tmp_path / "metrics.csv", index=False)
+    assert "is an input file" in cli("evaluate", path, "-o", tmp_path).err
+    assert "takes a folder" in cli("evaluate", path, "-o", path).err
+    assert "needs --flux-limit" in cli("evaluate", path, "--blank-is-undetected").err
+    with pytest.raises(hifrac.HifracError, match="hifrac match"):
+        hifrac.evaluate(survey.drop(columns=["log_mhi", "log_mhi_limit"]))
+    for empty in survey[:0], survey[:5].assign(log_mhi=np.nan, log_mhi_limit=np.nan):
+        with pytest.raises(hifrac.HifracError, match="No row"):
+            hifrac.evaluate(empty)
