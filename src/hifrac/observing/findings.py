@@ -1,6 +1,7 @@
 """A census in words: its summary, and what limits its meaning."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,18 +13,18 @@ from hifrac.observing.sums import Basis
 CRITICAL_DENSITY_MSUN_MPC3 = 1.360e11  # for H0 = 70
 FORMATS = {
     "log_mhi_total": ".3f",
-    "mean_gas_fraction": ".3g",
+    "mean_gas_fraction": "#.3g",
     "mean_log_gs": ".3f",
     "gas_rich_share": ".1%",
     "log_mhi_density": ".3f",
 }
 
 
-def with_interval(row: dict[str, Any], name: str, ends: tuple[str, str] = ("_p16", "_p84")) -> str:
+def with_interval(row: Mapping[str, Any], name: str) -> str:
     """Such as "9.512 (9.470 to 9.555)"; a dash where the group has no such quantity."""
     if math.isnan(row[name]):
         return "–"
-    middle, low, high = (format(row[name + suffix], FORMATS[name]) for suffix in ("", *ends))
+    middle, low, high = (format(row[name + suffix], FORMATS[name]) for suffix in ("", "_p16", "_p84"))
     return f"{middle} ({low} to {high})"
 
 

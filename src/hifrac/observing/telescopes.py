@@ -145,7 +145,8 @@ def _parse(text: bytes, label: str) -> dict[str, Any]:
     if not isinstance(settings, dict):
         raise HifracError(f"{label} should hold lines of `key: value`, such as `sefd_jy: 10`.")
     # YAML itself lets the last of two like keys win in silence.
-    keys = Counter(str(key.value).lower() for key, _ in yaml.compose(text, yaml.SafeLoader).value)
+    document: Any = yaml.compose(text, yaml.SafeLoader)
+    keys = Counter(str(key.value).lower() for key, _ in document.value)
     if repeated := [key for key, count in keys.items() if count > 1]:
         raise HifracError(f"{label} gives {repeated[0]} twice.")
     return {str(key).lower(): value for key, value in settings.items()}

@@ -57,14 +57,14 @@ def write_census_page(folder: Path, findings: Findings, provenance: Mapping[str,
 
 
 def _table(findings: Findings, groups: Sequence[Row], caption: str) -> Table:
-    counts = {"n": "Rows", "n_measured": "Measured", "n_limited": "Limited", "n_predicted": "Predicted"}
     cells = [
         [
             group["bin"],
-            *(f"{group[name]:,}" for name in counts),
-            *(with_interval(dict(group), name) for name in findings.titles),
+            f"{group['n']:,}",
+            " + ".join(f"{group[name]:,}" for name in ("n_measured", "n_limited", "n_predicted")),
+            *(with_interval(group, name) for name in findings.titles),
         ]
         for group in groups
     ]
-    header = ["Group", *counts.values(), *findings.titles.values()]
+    header = ["Group", "Rows", "Measured + limited + predicted", *findings.titles.values()]
     return Table(header, cells, caption, folded=len(groups) > MOST_UNFOLDED_ROWS)

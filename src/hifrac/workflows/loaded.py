@@ -128,7 +128,8 @@ def load_sample(
         needs = tuple(dict.fromkeys((*model.needs, *need, *["hi"] * (has_hi and not ignore_hi))))
         reading = read_columns(source, columns, raw=model.raw_columns, need=needs, **scales)
         reading.announce()
-        stamp, parts, held, held_bytes = _stamp(catalog), [], [], 0
+        stamp, parts, held_bytes = _stamp(catalog), [], 0
+        held: list[pa.RecordBatch] = []
         for batch in source.batches():
             parts.append({name: values.copy() for name, values in reading.apply(batch).items()})
             held_bytes += batch.nbytes * (stamp is not None)
