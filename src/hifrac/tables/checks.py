@@ -35,7 +35,7 @@ def _mistakes(key: str, name: str) -> list[tuple[float, float, str]]:
         ]
     if key.startswith("absmag") and not key.endswith("_err"):
         return [(3, 40, f"they look like apparent magnitudes. Use --column mag_{key[-1]}={argument}")]
-    return {
+    others: dict[str, list[tuple[float, float, str]]] = {
         "redshift": [(12, np.inf, f"they look like velocities in km/s. Use --column cz_kms={argument}")],
         "cz_kms": [
             (0, 1, f"they look like redshifts. Use --column redshift={argument}"),
@@ -48,7 +48,8 @@ def _mistakes(key: str, name: str) -> list[tuple[float, float, str]]:
         "log_sfr": [(4, np.inf, "they look like linear rates, and it must be log10 of solar masses a year")],
         "r50_arcsec": [(0, 0.05, f"they look like degrees. {declare} '{name} [deg]'")],
         **{colour: [(10, 40, "they look like magnitudes, not colours")] for colour in COLOURS},
-    }.get(key, [])
+    }
+    return others.get(key, [])
 
 
 def _mostly_within(batches: Iterable[np.ndarray], low: float, high: float, fewest: int) -> bool:

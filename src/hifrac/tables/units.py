@@ -37,6 +37,7 @@ _KNOWN = {
 }
 _LOGARITHMIC = re.compile(r"(?i)^(dex|log|lg|\[)")
 _LITTLE_H = re.compile(r"(?i)/ ?(little)?h(\^?2)?$|\b(little)?h(\^|\*\*)?\{?-[12]\}?")
+_LONGEST_NAME = 100
 _NO_UNIT = ("", "-", "--", "---", "none", "unitless", "dimensionless", "n/a", "1")
 
 
@@ -48,6 +49,13 @@ def _spelling(unit: str) -> str:
 
 def is_unit(text: str) -> bool:
     return _spelling(text) in _KNOWN or bool(re.match(r"(?i)[\[(]?(dex\b|log(10)?[ (])", text.strip()))
+
+
+def is_unusual(unit: str) -> bool:
+    """Whether a column would be misread if it lost this unit."""
+    plain, per_h = without_little_h(unit)
+    usual = ("deg", "arcsec", "km/s", "Mpc", "mag")
+    return _spelling(plain) in _KNOWN and (per_h or all(conversion(plain, ours) != 1 for ours in usual))
 
 
 def is_blank(unit: str) -> bool:
@@ -80,6 +88,8 @@ def conversion(declared: str, wanted: str) -> float | None:
 
 def split_unit(name: str) -> tuple[str, str]:
     """A column name without its unit, and that unit: `cz [km/s]`, `RA (J2000)`, `r50_kpc`."""
+    if len(name) > _LONGEST_NAME:
+        return name, ""
     if bracketed := re.fullmatch(r"(.+?)\s*[\[(](.+)[\])]", name):
         stem, inside = bracketed.groups()
         if inside.upper() in ("J2000", "J2000.0", "ICRS"):

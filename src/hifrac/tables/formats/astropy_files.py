@@ -1,6 +1,7 @@
 """Formats that go through astropy: ECSV, VOTable, MRT, CDS, IPAC and SExtractor."""
 
 import io
+import json
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -82,7 +83,11 @@ def write_votable(
 ) -> None:
     table = _gathered(schema, batches, provenance)
     for column in list(table.itercols()):
-        # VOTable has no unsigned 64-bit integer, no signed byte, and no logarithmic unit.
+        # VOTable lacks most unsigned integers, half precision, vectors of text and logarithmic units.
+        if column.dtype.name == "float16":
+            table[column.name] = column.astype("float32")
+        if column.dtype.kind == "U" and column.ndim > 1:
+            table[column.name] = [json.dumps(cell) for cell in column.tolist()]
         if column.dtype.kind in "iu" and column.dtype.name not in ("uint8", "int16", "int32", "int64"):
             fits = not (column >= 2**63).any() if column.dtype.name == "uint64" else True
             table[column.name] = column.astype("int64" if fits else "U20")

@@ -18,6 +18,7 @@ WHITESPACE = " "
 MAX_LINE_CHARS = 1_000_000
 
 _NUMBER = re.compile(r"\s*[+\-−]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?\s*|\s*[+\-−]?\d+[: ]\d+[: ][\d.,]+\s*")
+_USUAL_NAME = re.compile(r"(?i)ra|dec|c?z|redshift|name|\w{0,9}id|(log|lg|dist)\w*|\w{0,9}mag(_?\w)?")
 _RULE = re.compile(r"\s*[-=:+_]*\s*")
 
 
@@ -28,7 +29,8 @@ class Layout:
     units: list[str]
     spans: Spans  # The header's positions, in a table that is aligned with spaces.
     first_data_line: int  # Counted from 0.
-    fit: float  # How well this separator explains the lines: 1.5 at best.
+    regularity: float  # 1 if there are several columns, and every row has a cell for each.
+    numeric_share: float
     overflow: "_Row | None"  # An example, if most rows have too many cells.
 
 
@@ -45,6 +47,10 @@ class _Row:
     @cached_property
     def n_numbers(self) -> int:
         return sum(bool(_NUMBER.fullmatch(cell)) for cell in self.cells)
+
+    @cached_property
+    def n_usual_names(self) -> int:
+        return sum(bool(_USUAL_NAME.fullmatch(cell)) for cell in self.cells)
 
     @cached_property
     def n_missing(self) -> int:
@@ -75,6 +81,18 @@ def split_lines(lines: Iterable[str], separator: str) -> Iterator[tuple[list[str
     return ((cells, reader.line_num) for cells in reader)
 
 
+def _cells(cells: list[str], separator: str) -> list[str]:
+    """Between spaces, a unit in brackets belongs to the name before it: `cz (km/s)`."""
+    merged: list[str] = []
+    for cell in map(str.strip, cells):
+        bracketed_unit = separator == WHITESPACE and cell.startswith(("(", "[")) and is_unit(cell)
+        if bracketed_unit and merged and merged[-1][-1:].isalnum() and not is_unit(merged[-1]):
+            merged[-1] += f" {cell}"
+        else:
+            merged.append(cell)
+    return merged
+
+
 def _rows(lines: list[str], separator: str) -> list[_Row]:
     commented = [line.lstrip().startswith("#") for line in lines]
     # A comment's stray quote must not swallow the lines below it.
@@ -82,9 +100,7 @@ def _rows(lines: list[str], separator: str) -> list[_Row]:
         line.lstrip().lstrip("#").replace('"', "") if hashed else line
         for line, hashed in zip(lines, commented, strict=True)
     )
-    rows = (
-        _Row([cell.strip() for cell in cells], end, commented[end - 1]) for cells, end in split_lines(bare, separator)
-    )
+    rows = (_Row(_cells(cells, separator), end, commented[end - 1]) for cells, end in split_lines(bare, separator))
     return [row for row in rows if row.n_filled]
 
 
@@ -109,7 +125,7 @@ def _header(lines: list[str], rows: list[_Row], separator: str) -> _Row | None:
     enough_cells = min(width, max(2, median(row.n_filled for row in later) * 0.6))
     data = (row for row in plain if row.n_numbers >= enough_numbers and row.n_filled >= enough_cells)
     above = [row for row in rows[: rows.index(next(data, plain[-1])) + 1] if not row.is_rule]
-    wordy = [row for row in above if row.n_numbers < enough_numbers and 2 * row.n_numbers < row.n_filled]
+    wordy = [row for row in above if row.n_numbers < min(enough_numbers, row.n_filled / 2) or row.n_usual_names > 1]
     candidates = [row for row in wordy if not row.is_units] or wordy
     exact = [row for row in candidates if len(row.cells) == width]
     if separator == WHITESPACE:
@@ -120,10 +136,10 @@ def _header(lines: list[str], rows: list[_Row], separator: str) -> _Row | None:
         return min(reversed(uncommented), key=lambda row: row.n_missing, default=exact[-1] if exact else None)
     full = [row for row in candidates if not row.commented and 2 * row.n_filled >= width]
     commented = [row for row in exact if row.commented]
-    # On a tie, the earlier line is the header, and among comments the later.
+    # A title can be as wide as the header. On a tie, the earlier line is the header, and among comments the later.
     return max(
         [*full, *reversed(commented)],
-        key=lambda row: min(row.n_filled - row.n_numbers - row.n_missing, width),
+        key=lambda row: (min(row.n_filled - row.n_numbers - row.n_missing, width), row.n_usual_names),
         default=None,
     )
 
@@ -155,14 +171,14 @@ def _layout(lines: list[str], separator: str) -> Layout | None:
             break
         last = row
     body = [row for row in below if row.next_line > last.next_line and not row.commented]
+    if len(names) == 1 and re.search(r"[\s,;|]", names[0]) and body and not any(row.n_numbers for row in body):
+        return None
     too_long = [row for row in body if any(row.cells[len(names) :]) and not spans]
-    fit = 1.0 if len(names) > 1 else 0.0
-    if body:
-        fit *= sum(1 if spans or len(row.cells) == len(names) else 0.5 for row in body) / len(body)
-        fit += sum(row.n_numbers for row in body) / sum(row.n_filled for row in body) / 2
-    fit -= 0.2 * (separator == WHITESPACE) + 0.3 * len(too_long) / max(len(body), 1)
+    regular = [bool(spans) or len(row.cells) == len(names) for row in body]
+    regularity = (len(names) > 1) - (regular.count(False) / 2 + len(too_long) / 3) / max(len(body), 1)
+    numeric_share = sum(row.n_numbers for row in body) / max(sum(row.n_filled for row in body), 1)
     overflow = too_long[0] if 2 * len(too_long) > len(body) else None
-    return Layout(separator, names, units[: len(names)], spans, last.next_line, fit, overflow)
+    return Layout(separator, names, units[: len(names)], spans, last.next_line, regularity, numeric_share, overflow)
 
 
 def _units(lines: list[str], header: _Row, row: _Row, separator: str) -> list[str]:
@@ -180,18 +196,18 @@ def _units(lines: list[str], header: _Row, row: _Row, separator: str) -> list[st
 def find_layout(lines: list[str]) -> Layout:
     """The best reading of a file's first lines."""
     text = "".join(lines)
-    if all(line.lstrip().startswith("#") or not line.strip() for line in lines):
+    if all(line.lstrip().startswith("#") or not line.strip(",;| \t\r\n") for line in lines):
         raise HifracError("it is empty: there is no header and no row.")
     separators = [separator for separator in "\t;|" if separator in text] + [","]
     layouts = [layout for separator in separators if (layout := _layout(lines, separator))]
-    if not any(layout.fit >= 1.2 for layout in layouts):
+    if not any(layout.regularity == 1 and layout.numeric_share > 0.3 for layout in layouts):
         layouts += filter(None, [_layout(lines, WHITESPACE)])
     if not layouts:
         raise HifracError(
             "it has no header that matches its rows. Put one line of column names above the numbers, "
             "separated like them by commas, tabs, semicolons, bars or spaces."
         )
-    best = max(layouts, key=lambda layout: layout.fit)
+    best = max(layouts, key=lambda layout: layout.regularity + layout.numeric_share / 2)
     check_width(len(best.names))
     if best.overflow:
         raise HifracError(

@@ -8,9 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hifrac.progress import notes
+from hifrac.tables.append import field_text
 from hifrac.tables.arrays import contiguous, from_numpy, is_number, string, string_bytes, strings, to_numpy
 from hifrac.tables.formats.text_layout import WHITESPACE
 from hifrac.tables.numbers import matches, try_cast
+from hifrac.tables.units import is_unusual
 
 _MAY_START_FORMULA = np.isin(np.arange(256), list(b"=+-@\t\r\n "))
 _FORMULA = r"^\s*[=+\-@]"
@@ -79,6 +82,8 @@ def write_text(
     separator: str,
 ) -> None:
     """Plain text has no place for provenance that every reader would skip."""
+    if lost := [f"{field.name} ({unit})" for field in schema if is_unusual(unit := field_text(field, "unit"))]:
+        notes.info("Plain text cannot keep the units of %s. ECSV, FITS and Parquet can.", ", ".join(lost[:10]))
     file.write(text_lines([strings([name]) for name in schema.names], separator))
     for batch in batches:
         file.write(text_lines(batch.columns, separator))
