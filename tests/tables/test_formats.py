@@ -75,7 +75,7 @@ def test_astropy_sees_units_descriptions_and_provenance(tmp_path, extension):
     path, how = tmp_path / f"out.{extension}", "r50_kpc = r50 × 1; " * 9 + "end"
     write_table(path, TABLE, {"hifrac_columns": how})
     found = Table.read(path)
-    assert found["r50"].unit == u.kpc
+    assert (found["r50"].unit, found["r50"].description) == (u.kpc, "Half-light radius")
     assert field_text(read_arrow(path).schema.field("r50"), "description") == "Half-light radius"
     if extension == "vot":
         assert how in path.read_text()
@@ -115,6 +115,13 @@ def test_astropys_files_come_back_unchanged(tmp_path, astronomers_table, written
         assert found[name].tolist() == astronomers_table[name].tolist()
         assert found[name].unit == astronomers_table[name].unit
     assert found["id"].description == "Identifier"
+
+
+@pytest.mark.parametrize("padding", range(0, 12, 3))
+def test_long_descriptions_reach_astropy_through_fits(tmp_path, padding):
+    text = "x" * padding + 'a "long" one:  it\'s # spaced ' * 8 + "out"
+    write_table(tmp_path / "out.fits", pa.table([[1]], schema=pa.schema([described("a b", pa.int64(), text)])))
+    assert Table.read(tmp_path / "out.fits")["a b"].description == text
 
 
 def test_fits_streams_in_slabs(tmp_path, astronomers_table, monkeypatch):

@@ -45,7 +45,9 @@ def _decode(header: fits.Header, n_rows: int, data: bytes) -> pa.Table:
     with through_astropy():
         parts = [fits.PrimaryHDU().header.tostring().encode(), header.tostring().encode(), data]
         file = io.BytesIO(b"".join([*parts, bytes(-len(data) % BLOCK_BYTES)]))
-        table = to_arrow(Table.read(file, format="fits", hdu=1, unit_parse_strict="silent"))
+        rows = Table.read(file, format="fits", hdu=1, unit_parse_strict="silent")
+        rows.meta = {key: value for key, value in rows.meta.items() if not key.startswith("TCOMM")}
+        table = to_arrow(rows)
     numbers = {header.get(f"TTYPE{n}"): n for n in range(1, header["TFIELDS"] + 1)}
     fields = [
         field

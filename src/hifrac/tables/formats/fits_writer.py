@@ -18,9 +18,10 @@ import pyarrow.compute as pc
 from astropy.io import fits
 
 from hifrac.errors import HifracError
-from hifrac.tables.append import field_text
+from hifrac.tables.append import described, field_text
 from hifrac.tables.arrays import compacted, contiguous, is_number, is_vector, numpy_dtype, to_numpy
 from hifrac.tables.formats.astropy_files import through_astropy
+from hifrac.tables.formats.astropy_header import astropy_header
 from hifrac.tables.formats.astropy_tables import flattened, padded_bytes, parse_unit, table_meta
 from hifrac.tables.formats.fits_reader import BLOCK_BYTES
 from hifrac.tables.formats.stream import BATCH_BYTES, rows_per_batch
@@ -130,15 +131,25 @@ class _Column:
         return {key: _ascii(text) for key, text in {"TUNIT": unit, "TCOMM": description}.items() if text}
 
 
+def _comments_for_astropy(keywords: list[dict[str, str | int]]) -> list[str]:
+    """TOPCAT finds descriptions in TCOMM, and astropy in comments of 70 characters and a backslash."""
+    fields = [described(str(c["TTYPE"]).rstrip(), pa.null(), str(c["TCOMM"])) for c in keywords if "TCOMM" in c]
+    text = astropy_header(fields, {})
+    lines = [text[start : start + 70] + "\\" * (start + 70 < len(text)) for start in range(0, len(text), 70)]
+    return ["--BEGIN-ASTROPY-SERIALIZED-COLUMNS--", *lines, "--END-ASTROPY-SERIALIZED-COLUMNS--"]
+
+
 def _header(columns: list[_Column], n_rows: int, row_bytes: int, meta: Mapping[str, object]) -> bytes:
     header = fits.BinTableHDU().header
     header.update(NAXIS1=row_bytes, NAXIS2=n_rows, TFIELDS=len(columns))
-    for number, column in enumerate(columns, 1):
-        header.extend([(f"{key}{number}", value) for key, value in column.keywords().items()], strip=False)
+    keywords = [column.keywords() for column in columns]
+    for number, cards in enumerate(keywords, 1):
+        header.extend([(f"{key}{number}", value) for key, value in cards.items()], strip=False)
     for key, value in meta.items():
         if not _STRUCTURAL.fullmatch(key) and not (isinstance(value, float) and not math.isfinite(value)):
             keyword = key if re.fullmatch(r"[\w-]{1,8}", key, re.ASCII) else f"HIERARCH {_ascii(key)[:50]}"
             header[keyword.replace("=", "_")] = _ascii(value) if isinstance(value, str) else value
+    header.extend([("COMMENT", line) for line in _comments_for_astropy(keywords)], strip=False)
     return (fits.PrimaryHDU().header.tostring() + header.tostring()).encode()
 
 

@@ -1,6 +1,5 @@
 """Parquet in and out, a batch at a time."""
 
-import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import IO
 
@@ -8,8 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from hifrac.tables.append import described, field_text
+from hifrac.tables.append import described
 from hifrac.tables.arrays import is_text
+from hifrac.tables.formats.astropy_header import astropy_header
 from hifrac.tables.formats.stream import Stream, check_names, rows_per_batch
 
 _ASTROPY_HEADER = b"table_meta_yaml"
@@ -31,15 +31,6 @@ def _from_astropy(schema: pa.Schema) -> tuple[pa.Schema, set[str]]:
         if not (field.name.endswith(".mask") and field.name.removesuffix(".mask") in masked)
     ]
     return pa.schema(fields), masked
-
-
-def _for_astropy(schema: pa.Schema, provenance: Mapping[str, str]) -> bytes:
-    """The header from which astropy takes units and descriptions. JSON is a subset of YAML."""
-    columns = [
-        {"name": field.name} | {key: text for key in ("unit", "description") if (text := field_text(field, key))}
-        for field in schema
-    ]
-    return json.dumps({"datatype": columns, "meta": dict(provenance)}, ensure_ascii=False).encode()
 
 
 def read_parquet(path: str) -> Stream:
@@ -68,7 +59,7 @@ def write_parquet(
     file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch], provenance: Mapping[str, str]
 ) -> None:
     added = {key.encode(): text.encode() for key, text in provenance.items()}
-    added[_ASTROPY_HEADER] = _for_astropy(schema, provenance)
+    added[_ASTROPY_HEADER] = astropy_header(schema, provenance).encode()
     schema = schema.with_metadata({**(schema.metadata or {}), **added})
     # Measurements seldom repeat, and trying a dictionary on them triples the time to write.
     repetitive = [field.name for field in schema if is_text(field.type)]
