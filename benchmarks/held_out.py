@@ -28,7 +28,7 @@ N_VALIDATION_FOLDS = 2
 FITTING_CODE = ("population", "population_network", "teacher", "distillation", "mock_catalogues", "direct")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class HeldOut:
     """Galaxy ids that no model here has seen."""
 

@@ -12,14 +12,7 @@ TYPICAL_EBV = 0.03
 COLOURS = {"nuv_r": ("nuv", "r"), "u_r": ("u", "r"), "g_r": ("g", "r"), "g_i": ("g", "i"), "r_z": ("r", "z")}
 # A typical galaxy's (band − r) at g−r = 0.6, and its slope with g−r: `python -m benchmarks.survey_scales`.
 TYPICAL_G_R = 0.6
-SPECTRUM = {
-    "nuv": (3.3, 6.5),
-    "u": (1.95, 2.4),
-    "g": (0.6, 1),
-    "r": (0, 0),
-    "i": (-0.31, -0.45),
-    "z": (-0.52, -0.9),
-}
+SPECTRUM = {"nuv": (3.6, 6.3), "u": (2.0, 2.47), "g": (0.6, 1), "r": (0, 0), "i": (-0.31, -0.43), "z": (-0.54, -0.83)}
 G_R_SCATTER = 0.17
 # K(band)/z in the same form, from the NASA-Sloan Atlas by the same command.
 K_SLOPES = {

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from hifrac.galaxies.properties import SCALE_FEATURES
 from hifrac.models import mock_catalogues
 from hifrac.models.kernels import Components
 from hifrac.models.likelihood import Outcomes, log_likelihood
@@ -14,13 +15,14 @@ from hifrac.models.network import Params
 from hifrac.models.population_network import PopulationNetwork
 from hifrac.models.scaling import Scaling
 
+OWN_PATTERN_SHARE = 0.25
 SCRAMBLED_SHARE = 0.15
 # So gross errors count as about 1% of a catalogue.
 SCRAMBLED_WEIGHT = 0.06
 DOMAIN_LOSS_WEIGHT = 0.15
 # Undeclared differences between surveys' photometry and masses, which the network must not read meaning into.
-ZERO_POINT_ERRORS = {"absmag_r": 0.05, "log_mstar": 0.07, "nuv_r": 0.08, "u_r": 0.04, "g_r": 0.015, "g_i": 0.02,
-                     "r_z": 0.025, "log_r50_kpc": 0.03, "log_concentration": 0.015, "log_sfr": 0.1}  # fmt: skip
+ZERO_POINT_ERRORS = {"absmag_r": 0.04, "log_mstar": 0.04, "nuv_r": 0.04, "u_r": 0.03, "g_r": 0.012, "g_i": 0.015,
+                     "r_z": 0.02, "log_r50_kpc": 0.015, "log_concentration": 0.005, "log_sfr": 0.05}  # fmt: skip
 
 
 class Lessons(NamedTuple):
@@ -32,11 +34,16 @@ class Lessons(NamedTuple):
     is_scrambled: np.ndarray
 
 
-def lessons(scores: np.ndarray, truth: Mixture, scaling: Scaling, members: int, rng: np.random.Generator) -> Lessons:
-    """From complete standardised galaxies (features, rows), and the teacher's distribution for each."""
+def lessons(
+    scores: np.ndarray, had: np.ndarray, truth: Mixture, scaling: Scaling, members: int, rng: np.random.Generator
+) -> Lessons:
+    """From complete standardised galaxies (features, rows), which features each really had, and the teacher's distribution."""
     names, n_rows = scaling.names, len(truth)
     centre, scale = (np.array(part, np.float32)[:, None] for part in (scaling.centre, scaling.scale))
     known = mock_catalogues.which_known(names, n_rows, rng)
+    known = np.where(
+        (rng.random(n_rows) < OWN_PATTERN_SHARE) & had[np.isin(names, SCALE_FEATURES)].any(axis=0), had, known
+    )
     noise, errors = mock_catalogues.declared_noise(names, n_rows, rng)
     zero_points = np.array([ZERO_POINT_ERRORS.get(name, 0) for name in names], np.float32)[:, None]
     scores = scores + (noise + zero_points * rng.standard_normal(scores.shape, np.float32)) / scale

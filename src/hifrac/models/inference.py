@@ -1,10 +1,11 @@
 """The compiled path from features to a calibrated mixture and its summary."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ import numpy as np
 
 from hifrac.galaxies.flags import Flag
 from hifrac.models import kernels
+from hifrac.models.engine import in_blocks
 from hifrac.models.file import Calibration
 from hifrac.models.network import Network, Params
 from hifrac.models.outputs import QUANTILES
@@ -23,6 +25,8 @@ WIDEST_SIGMA_DEX = 1.2
 # An error in distance moves the luminosity, and the HI mass follows it a little less than in proportion.
 MASS_DEX_PER_DISTANCE_DEX = 1.5
 RANGE_MARGIN_SIGMAS = 0.25
+# A call takes many rows, to spare Python, and works on few at a time, to stay in the processor's cache.
+CALL_ROWS, SLICE_ROWS = 8192, 256
 _LEVELS = np.array(list(QUANTILES.values()), np.float32)[:, None]
 _NORMAL_SCORES = np.array([NormalDist().inv_cdf(level) for level in QUANTILES.values()], np.float32)[:, None]
 
@@ -39,13 +43,16 @@ class Structure:
 class Block(NamedTuple):
     """Galaxies as the compiled functions take them. `log_floor` is the least mass that any survey could see."""
 
-    values: jax.Array
-    errors: jax.Array
-    distance_err_dex: jax.Array
-    log_floor: jax.Array
+    values: Any
+    errors: Any
+    distance_err_dex: Any
+    log_floor: Any
 
 
-def _evaluate(structure: Structure, params: Params, block: Block) -> tuple[kernels.Components, jax.Array]:
+Kernel = Callable[[Structure, Params, Block], Any]
+
+
+def components_and_flags(structure: Structure, params: Params, block: Block) -> tuple[kernels.Components, jax.Array]:
     network, scaling, calibration = structure.network, structure.scaling, structure.calibration
     inputs = scaling.inputs(block.values, block.errors)
     with jax.default_matmul_precision("float32"):  # A GPU would otherwise round to ten bits.
@@ -67,24 +74,41 @@ def _evaluate(structure: Structure, params: Params, block: Block) -> tuple[kerne
     return kernels.Components(log_weights, means, sigmas), flags.astype(jnp.uint8)
 
 
-@partial(jax.jit, static_argnums=0)
-def components_and_flags(structure: Structure, params: Params, *block: jax.Array) -> tuple:
-    return _evaluate(structure, params, Block(*block))
-
-
-@partial(jax.jit, static_argnums=0)
-def mean_and_std(structure: Structure, params: Params, *block: jax.Array) -> jax.Array:
-    (log_weights, means, sigmas), _ = _evaluate(structure, params, Block(*block))
+def mean_and_std(structure: Structure, params: Params, block: Block) -> jax.Array:
+    (log_weights, means, sigmas), _ = components_and_flags(structure, params, block)
     mean, aleatoric, epistemic = kernels.moments(jnp.exp(log_weights), means, sigmas)
     return jnp.stack([mean, jnp.sqrt(aleatoric + epistemic)])
 
 
-@partial(jax.jit, static_argnums=0)
-def summary_and_flags(structure: Structure, params: Params, *block: jax.Array) -> tuple:
+def summary_and_flags(structure: Structure, params: Params, block: Block) -> tuple:
     """The quantiles, the mean, and the total, aleatoric and epistemic standard deviations, as rows."""
-    (log_weights, means, sigmas), flags = _evaluate(structure, params, Block(*block))
+    (log_weights, means, sigmas), flags = components_and_flags(structure, params, block)
     weights = jnp.exp(log_weights)
     mean, aleatoric, epistemic = kernels.moments(weights, means, sigmas)
     spreads = jnp.sqrt(jnp.stack([aleatoric + epistemic, aleatoric, epistemic]))
     quantiles = kernels.quantiles(weights, means, sigmas, _LEVELS, _NORMAL_SCORES)
     return jnp.concatenate([quantiles, mean[None], spreads]), flags
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _sweep(kernel: Kernel, structure: Structure, params: Params, *arrays: jax.Array) -> Any:
+    """Apply the kernel a slice at a time, and stop where the padding starts."""
+    block = Block(*arrays)
+
+    def one_slice(index: jax.Array) -> Any:
+        part = (jax.lax.dynamic_slice_in_dim(array, index * SLICE_ROWS, SLICE_ROWS, -1) for array in block)
+        return compiled_once(params, Block(*part))
+
+    def advance(index: jax.Array, results: Any) -> Any:
+        place = partial(jax.lax.dynamic_update_slice_in_dim, start_index=index * SLICE_ROWS, axis=-1)
+        return jax.tree.map(place, results, one_slice(index))
+
+    compiled_once = jax.jit(partial(kernel, structure))
+    empty = jax.tree.map(lambda s: jnp.zeros((*s.shape[:-1], CALL_ROWS), s.dtype), jax.eval_shape(one_slice, 0))
+    n_slices = jnp.isfinite(block.distance_err_dex[::SLICE_ROWS]).sum()
+    return jax.lax.fori_loop(0, n_slices, advance, empty)
+
+
+def run(kernel: Kernel, structure: Structure, params: Params, galaxies: Block) -> Any:
+    """One of this module's kernels, for any number of galaxies."""
+    return in_blocks(partial(_sweep, kernel, structure, params), *galaxies, block_rows=CALL_ROWS)

@@ -1,9 +1,9 @@
 """A model that is ready to use: tables in, distributions or output columns out."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,7 @@ from hifrac.errors import HifracError
 from hifrac.galaxies.flags import NO_RESULT, Flag, raised
 from hifrac.galaxies.properties import RAW_PREFIX, SCALE_FEATURES, Galaxies, derive
 from hifrac.models import inference, outputs
-from hifrac.models.engine import in_blocks, in_threads
+from hifrac.models.engine import in_threads
 from hifrac.models.file import ModelFile, read_model_file
 from hifrac.models.scaling import stack
 from hifrac.progress import track
@@ -165,8 +165,8 @@ class Model:
     def _device_params(self) -> Any:
         return jax.device_put(self.file.params)
 
-    def _run(self, function: Callable[..., Any], galaxies: Galaxies) -> tuple[Any, np.ndarray]:
-        """A compiled function's results, and the flags that the inputs raise."""
+    def _run(self, kernel: inference.Kernel, galaxies: Galaxies) -> tuple[Any, np.ndarray]:
+        """A kernel's results, and the flags that the inputs raise."""
         values, errors = feature_matrices(galaxies, self.features)
         known = dict(zip(self.features, np.isfinite(values), strict=True))
         usable = np.any([known[name] for name in SCALE_FEATURES if name in known] or list(known.values()), axis=0)
@@ -177,8 +177,8 @@ class Model:
         knots = np.transpose(self.file.detection_floor or ((0, 0),))
         floor = np.interp(galaxies.log_mstar, *knots).astype(np.float32)
         distance_err = galaxies.distance_err_dex.astype(np.float32) * bool(self.needs)
-        compiled = partial(function, self._structure, self._device_params)
-        return in_blocks(compiled, values, errors, distance_err, floor), flags
+        block = inference.Block(values, errors, distance_err, floor)
+        return inference.run(kernel, self._structure, self._device_params, block), flags
 
 
 def _chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

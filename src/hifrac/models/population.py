@@ -88,8 +88,11 @@ def fit_teacher(sample: Sample, recipe: PopulationRecipe, rng: np.random.Generat
 def distil(teacher: TrainedTeacher, sample: Sample, recipe: PopulationRecipe, rng: np.random.Generator) -> ModelFile:
     settings, weights = recipe.student, row_weights(sample, recipe, "optical")
     rows = rng.choice(len(sample), settings.rows, p=weights / weights.sum())
-    complete = teacher.density.complete(*standardised(sample[rows], teacher.scaling), 1, rng)[:, 0]
-    lessons = distillation.lessons(complete.T, teacher.distribution(complete), teacher.scaling, settings.members, rng)
+    scores, errors = standardised(sample[rows], teacher.scaling)
+    complete = teacher.density.complete(scores, errors, 1, rng)[:, 0]
+    lessons = distillation.lessons(
+        complete.T, np.isfinite(scores.T), teacher.distribution(complete), teacher.scaling, settings.members, rng
+    )
     network = PopulationNetwork(**settings.shape(), target_centre=9.2, target_scale=0.7)
     result = fit(
         network,

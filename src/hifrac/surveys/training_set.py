@@ -46,8 +46,7 @@ class TrainingSet:
     def detections(self, without: ArrayLike = ()) -> Sample:
         """ALFALFA's detections as plain measurements, with distance and every survey's columns."""
         usable = {name: np.isfinite(s.galaxies.log_mhi) for name, s in self.surveys.items() if s.detections_only}
-        sample = self._joined(usable, list(self.surveys), (*FEATURES, DISTANCE_FEATURE), without, plain=True)
-        return sample
+        return self._joined(usable, list(self.surveys), (*FEATURES, DISTANCE_FEATURE), without, plain=True)
 
     def _joined(
         self,
