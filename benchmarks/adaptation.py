@@ -24,10 +24,9 @@ N_GALAXIES = 200
 SHIFTS: dict[str, dict[str, float]] = {
     "none": {},
     "u +0.3, g +0.1, i −0.05, NUV +0.4": {"mag_u": 0.3, "mag_g": 0.1, "mag_i": -0.05, "mag_nuv": 0.4},
-    "g −0.15": {"mag_g": -0.15},
-    "every band −0.4, M* +0.2, radii × 1.3": {
-        **{f"mag_{band}": -0.4 for band in ("nuv", *"ugriz")},
-        **{"log_mstar": 0.2, "r50_arcsec": 1.3, "r90_arcsec": 1.3},
+    "every band +0.77 (as for h = 1), M* −0.31, radii × 0.7": {
+        **{f"mag_{band}": 0.77 for band in ("nuv", *"ugriz")},
+        **{"log_mstar": -0.31, "r50_arcsec": 0.7, "r90_arcsec": 0.7},
     },
 }
 FEW_INPUTS = ("ra", "dec", "redshift", "mag_g", "mag_r", "ext_g", "ext_r")

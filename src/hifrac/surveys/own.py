@@ -43,7 +43,7 @@ def own_survey(name: str, columns: Columns, usable: np.ndarray, depth: Depth, fr
     log_mhi, limit = galaxies.log_mhi, galaxies.log_mhi_limit
     detected = np.isfinite(log_mhi)
     has_limits = (usable & ~detected & np.isfinite(limit)).any()
-    if depth.flux_limit_jy_kms is not None and has_limits and not depth.blank_is_undetected:
+    if depth.flux_limit_jy_kms is not None and has_limits:
         notes.info("%s has upper limits of its own, so --flux-limit does not apply to it.", name)
     elif depth.flux_limit_jy_kms is not None:
         # A cell that cannot be read is no sign of a non-detection.
