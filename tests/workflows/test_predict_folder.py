@@ -122,6 +122,7 @@ def test_a_scheduler_that_does_not_answer_gets_a_message(cli, source, target, mo
         closed.bind(("127.0.0.1", 0))
         finished = cli("predict", source, "-o", target, "--scheduler", f"tcp://127.0.0.1:{closed.getsockname()[1]}")
     assert (finished.status, "Cannot reach a Dask scheduler" in finished.err) == (2, True)
+    assert "unknown address scheme" in cli("predict", source, "-o", target, "--scheduler", "nowhere://").err
     assert "no folder" in cli("predict", source / "b.parquet", "--scheduler", "unused").err
 
 

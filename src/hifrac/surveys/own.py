@@ -69,7 +69,7 @@ def _softness(margins_dex: np.ndarray) -> float:
     """
     below, just_above = np.sum(margins_dex < 0), np.sum((margins_dex >= 0) & (margins_dex < SOFTEST_THRESHOLD_DEX))
     # As many are missed just above the threshold as are found below it.
-    per_dex = max(below + just_above, 1) / SOFTEST_THRESHOLD_DEX
+    per_dex = max(int(below + just_above), 1) / SOFTEST_THRESHOLD_DEX
     return min(float(math.sqrt(2 * math.pi) * below / per_dex), SOFTEST_THRESHOLD_DEX)
 
 

@@ -83,6 +83,8 @@ def _mapper(scheduler: Any) -> Iterator[Mapper]:
         client = scheduler
         if isinstance(scheduler, str):
             try:
+                # A client that fails on a malformed address hangs when it is collected.
+                distributed.comm.get_address_host_port(scheduler)
                 client = stack.enter_context(
                     distributed.Client(scheduler, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
                 )

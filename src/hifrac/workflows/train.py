@@ -17,6 +17,7 @@ from hifrac.models.learners import Adapting, FromScratch, check_adaptable
 from hifrac.models.model import DISTANCE_FEATURE, Model, load
 from hifrac.progress import notes
 from hifrac.surveys.own import Depth, selection_is_unknown
+from hifrac.surveys.survey import Survey
 from hifrac.tables.atomic import check_destination
 from hifrac.tables.source import Catalog
 from hifrac.validation.audit import refuse_leaks
@@ -86,17 +87,7 @@ def train(
     ]
     surveys = [one.survey for one in read]
     for survey in surveys:
-        if DISTANCE_FEATURE in names and not selection_is_unknown(survey):
-            raise HifracError(
-                f"{base.name} describes detections only, but {survey.name} has limits. Adapt population instead, "
-                "or pass --column log_mhi_limit= and no --flux-limit."
-            )
-        if selection_is_unknown(survey) and not complete and DISTANCE_FEATURE not in names:
-            raise HifracError(
-                f"{survey.name} lists only detections, and a plain fit to them would overestimate the HI of other "
-                "galaxies. Give the upper limits (--column log_mhi_limit=NAME), or the survey's depth in Jy km/s "
-                "(--flux-limit), or --complete if it detected every galaxy that it looked at."
-            )
+        _check_selection(survey, DISTANCE_FEATURE in names, complete)
     joined = join(surveys, names)
     _check_amount(joined, from_scratch, len(features))
     sample = joined.sample
@@ -189,6 +180,20 @@ def _depths(flux_limit: float | Sequence[float] | None, blank_is_undetected: boo
     if len(limits) not in (1, n_catalogs):
         raise HifracError(f"Give --flux-limit once, or once for each catalogue; got {len(limits)} for {n_catalogs}.")
     return [Depth(limit, blank_is_undetected) for limit in limits] * (n_catalogs // len(limits))
+
+
+def _check_selection(survey: Survey, describes_detections: bool, complete: bool) -> None:
+    if describes_detections and not selection_is_unknown(survey):
+        raise HifracError(
+            f"The model to adapt describes detections only, but {survey.name} has limits. Adapt population instead, "
+            "or pass --column log_mhi_limit= and no --flux-limit."
+        )
+    if selection_is_unknown(survey) and not complete and not describes_detections:
+        raise HifracError(
+            f"{survey.name} lists only detections, and a plain fit to them would overestimate the HI of other "
+            "galaxies. Give the upper limits (--column log_mhi_limit=NAME), or the survey's depth in Jy km/s "
+            "(--flux-limit), or --complete if it detected every galaxy that it looked at."
+        )
 
 
 def _check_amount(joined: Joined, from_scratch: bool, n_features: int) -> None:
