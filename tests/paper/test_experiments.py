@@ -10,6 +10,7 @@ import hifrac
 from hifrac.paper import runner
 from hifrac.paper.columns import POSSIBLE_INPUTS, PROXY, TARGET
 from hifrac.paper.config import load_config
+from hifrac.paper.encoding import Encoding
 from hifrac.paper.experiments import base_job, run_job, task_for
 from hifrac.paper.sample import Sample, proxy, with_noise
 from hifrac.paper.search import draw_trials, search
@@ -17,7 +18,6 @@ from hifrac.paper.search import draw_trials, search
 CONFIG = load_config(
     {
         "networks": {"bnn": {"hidden": [8], "epochs": 2, "passes": 5}},
-        "hifrac": {"hidden": [8], "epochs": 2, "members": 1},
         "search": {"inputs": ["distance"], "trials": {"gbt": 2}},
     }
 )
@@ -51,9 +51,19 @@ def test_noise_follows_the_errors_into_the_proxy(sample):
     assert (noisy[TARGET] == sample.columns[TARGET]).all()
 
 
-@pytest.mark.parametrize("model", ["bnn", "hifrac"])
-def test_a_saved_network_predicts_what_the_run_scored(sample, tmp_path, model):
-    job = base_job(CONFIG, model, "paper")
+@pytest.mark.parametrize("inputs", ["paper+distance", "all"])
+def test_our_encoding_decorrelates_the_inputs_and_marks_the_gaps(sample, inputs):
+    job = base_job(CONFIG, "hifrac", inputs)
+    task = task_for(job, sample)
+    encoded = Encoding.fit(task.scaling, task.training.features).inputs(task.training.features)
+    assert np.isfinite(encoded).all()
+    assert np.corrcoef(encoded[:, :8].T) == pytest.approx(np.eye(8), abs=0.1)
+    gaps = np.isnan(sample.columns["iMAG"][sample.split.training])
+    assert np.abs(np.corrcoef(gaps, encoded[:, encoded.std(axis=0) > 0].T)[0, 1:]).max() > 0.3
+
+
+def test_a_saved_network_predicts_what_the_run_scored(sample, tmp_path):
+    job = base_job(CONFIG, "bnn", "paper")
     outcome, again = (run_job(job, sample, lambda epochs: None) for _ in range(2))
     assert outcome.model_file == again.model_file
     (tmp_path / "saved.safetensors").write_bytes(outcome.model_file)

@@ -62,11 +62,11 @@ networks:
   dbnn: {hidden: [512, 256], head_hidden: [128, 64], learning_rate: 0.001, batch_size: 256,
          dropout: 0.1, activation: relu, weight_decay: 0.0, decay: constant}
 gbt: {depth: 8, learning_rate: 0.041, subsample: 0.67, estimators: 1100}
-hifrac: {members: 4, components: 3, hidden: [64, 64], epochs: 60, patience: null,
-         learning_rate: 0.003, batch_size: 256, weight_decay: 0.01, decay: cosine}
+hifrac: {members: 8, components: 3, hidden: [64, 64, 64], epochs: 40, patience: null,
+         learning_rate: 0.0054, batch_size: 256, weight_decay: 0.1, decay: cosine}
 
 # Used with --search. With keep_published false, it also varies the values that the paper gives.
 search:
-  trials: {gbt: 4, vanilla: 6, bnn: 4, bnn-vi: 4, bnn-mean: 4, dbnn: 4, hifrac: 8}
+  trials: {gbt: 4, vanilla: 4, bnn: 4, bnn-vi: 4, bnn-mean: 2, dbnn: 2, hifrac: 2}
   keep_published: true
   inputs: [paper, all]

@@ -19,13 +19,13 @@ from hifrac.models.network import Network
 from hifrac.models.scaling import Scaling
 from hifrac.models.training import Rows, Schedule, fit, predictive_mixture
 from hifrac.paper.config import Ensemble, PaperNetwork, Trees
+from hifrac.paper.encoding import Encoding
 from hifrac.progress import Advance
 
 # With this fixed σ, the NLL is the squared error plus a constant.
 SQUARED_ERROR_SIGMA_DEX = 0.3
 TREES_PATIENCE = 100
-SHARED_WIDTH = 10
-LEAST_VARIANCE = 0.003
+SHARED_COLUMNS = 10
 _catboost_turn = threading.Lock()  # Its logger is global.
 
 
@@ -102,25 +102,16 @@ def _resized(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return np.pad(cut, [(0, size - used) for size, used in zip(shape, cut.shape, strict=True)])
 
 
-def whitening(inputs: np.ndarray) -> np.ndarray:
-    """The matrix that decorrelates scaled inputs.
-
-    Colour and shape are small differences between nearly equal columns, which descent is slow to find.
-    """
-    variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(inputs.T)))
-    return ((directions / np.sqrt(variances + LEAST_VARIANCE)) @ directions.T).astype(np.float32)
-
-
 def _network(name: str, settings: PaperNetwork | Ensemble, task: Task, after_epoch: Advance) -> Learned:
+    network, ours = architecture(settings), isinstance(settings, Ensemble)
+    encode = Encoding.fit(task.scaling, task.training.features).inputs if ours else task.scaling.inputs
     # Columns of zeros change no result, and let small input sets share one compilation.
-    network, width = architecture(settings), max(task.scaling.n_inputs, SHARED_WIDTH)
-    start, padded = (network.init(np.random.default_rng([task.seed, 1]), n) for n in (task.scaling.n_inputs, width))
-
-    mixing = whitening(task.scaling.inputs(task.training.features)) if isinstance(settings, Ensemble) else None
+    n_inputs = encode(task.training.features[:, :1]).shape[1]
+    width = max(n_inputs, SHARED_COLUMNS * (3 if ours else 1))
+    start, padded = (network.init(np.random.default_rng([task.seed, 1]), n) for n in (n_inputs, width))
 
     def inputs(features: np.ndarray) -> np.ndarray:
-        scaled = task.scaling.inputs(features)
-        return _resized(scaled if mixing is None else scaled @ mixing, (len(scaled), width))
+        return _resized(encode(features), (features.shape[1], width))
 
     training, validation = (Rows(inputs(part.features), outcomes(part.target)) for part in task[:2])
     found = fit(
@@ -148,9 +139,7 @@ def _network(name: str, settings: PaperNetwork | Ensemble, task: Task, after_epo
         return mixture.mean() if points_only else mixture
 
     params = {key: _resized(found.params[key], value.shape) for key, value in start.items()}
-    if mixing is not None:
-        params["dense.0.weight"] = mixing @ params["dense.0.weight"]
-    return Learned(predict, curves, ModelFile(name, network, task.scaling, params))
+    return Learned(predict, curves, None if ours else ModelFile(name, network, task.scaling, params))
 
 
 def learn(name: str, settings: PaperNetwork | Ensemble | Trees | None, task: Task, after_epoch: Advance) -> Learned:

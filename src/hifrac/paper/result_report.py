@@ -18,7 +18,7 @@ MODELS = (
     "one scatter. vanilla is the deterministic network, with point scores only. bnn is the heteroscedastic network "
     "with Monte Carlo dropout, and bnn-vi has variational weights in its place. bnn-mean has no variance head, so "
     "its passes share one scatter, measured on validation rows. dbnn has decoupled heads. hifrac is our ensemble of "
-    "mixture networks, fitted to the same rows after decorrelating them."
+    "mixture networks, which sees the same columns decorrelated, as ranks, and with filled values marked."
 )
 
 
@@ -29,7 +29,7 @@ def _headline(results: Results, figures: Path) -> Section:
             MODELS,
             tabulate.beside_table_3(results),
             "Table 3 cannot be matched figure for figure. Its MAE column is not in dex: the authors' released "
-            "predictions give 0.19 to 0.21. Its BNN was configured with distance and velocity as inputs, so it belongs "
+            "predictions give 0.185 to 0.215. Its BNN was configured with distance and velocity as inputs, so it belongs "
             "beside paper+distance. Its Vanilla RMSE and R² are those of the released linear baseline.",
             *tabulate.accuracy(results),
             save_figure(draw.error_figure(results), figures / "errors", "Test errors, with 95% bootstrap intervals."),
@@ -82,7 +82,7 @@ def _gas_fractions(results: Results) -> Section:
             "RESOLVE's unconfused detections, with its radii brought to the Petrosian scale, split by the same rules. "
             f"The rows labelled {STAND_INS} use the paper's galaxies, with g−i for g−r and the proxy for μ_i and μ*. "
             "The two samples differ, so their scores cannot be compared. Zhang et al. (2009) is applied with its "
-            "published coefficients.",
+            "published coefficients, taking μ_i as the mean surface brightness inside the half-light radius.",
             *tabulate.gas_fraction_relations(results),
             tabulate.linear_gas_fractions(results),
         ],
@@ -94,7 +94,12 @@ def _experiments(results: Results, figures: Path) -> list[Section]:
     # Noise leaves distances alone, and shuffling one of two copies of a distance tells nothing.
     optical = [name for name, inputs in config.input_sets.items() if set(inputs.columns) - {"Dist", "RVel"}]
     if (sky := tabulate.sky_holdout(results)).rows:
-        sections.append(Section("Sky holdout", [sky]))
+        good, inside = results.sample.columns["Flag"] == 1, results.sample.in_sky
+        caution = (
+            f"Inside the region {good[inside].mean():.1%} of the galaxies have good photometry, and outside it "
+            f"{good[~inside].mean():.1%}. The good-photometry rows take that difference out of the comparison."
+        )
+        sections.append(Section("Sky holdout", [caution, sky]))
     if config.noise.multiples and optical:
         method = (
             "Each test galaxy's magnitudes, colour, axis ratio, masses and star formation rates, the NUV rate among "

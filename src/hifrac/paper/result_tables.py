@@ -108,14 +108,16 @@ def linear_gas_fractions(results: Results) -> Table:
 
 def sky_holdout(results: Results) -> Table:
     rows = []
-    for key in main_keys(results, split="sky"):
+    for key in main_keys(results, split="sky") + main_keys(results, split="sky", variant=GOOD_PHOTOMETRY):
         elsewhere = results.scores[key._replace(split="test-outside-sky")]
         shift = independent_difference(results.scores[key], elsewhere, results.config.bootstrap_resamples)
         inside = [_plain(results.summaries[key][metric]) for metric in ("mae", "nll", "coverage68")]
         width = Estimate(*(2 * np.array(shift["mean_std"])))
-        rows.append([key.inputs, key.model, *inside, *(f"{e:+z.3f}" for e in (shift["mae"], shift["nll"], width))])
+        rows.append(
+            [key.variant, key.inputs, key.model, *inside, *(f"{e:+z.3f}" for e in (shift["mae"], shift["nll"], width))]
+        )
     return Table(
-        ["Inputs", "Model", "MAE", "NLL", "68% cover", "ΔMAE", "ΔNLL", "Δ width of ±1σ"],
+        ["Variant", "Inputs", "Model", "MAE", "NLL", "68% cover", "ΔMAE", "ΔNLL", "Δ width of ±1σ"],
         rows,
         "Scores inside the withheld region. Each Δ is that score minus the same fit's on test galaxies outside it.",
     )
