@@ -1,11 +1,12 @@
 """Models fitted with some galaxies held out of every survey, for the other benchmarks to score.
 
-Fits are kept in hifrac's cache, under a hash of the recipe and of the training rows.
+Fits are kept in hifrac's cache, under a hash of the recipe, the training rows and the fitting code.
 """
 
+import ast
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import jax
@@ -25,7 +26,8 @@ N_FOLDS = 5
 FOLD_SEED = 21
 # Every choice in the recipe was made on the first folds. The others were scored only once it was fixed.
 N_VALIDATION_FOLDS = 2
-FITTING_CODE = ("population", "population_network", "teacher", "distillation", "mock_catalogues", "direct")
+FITTING_CODE = ("population", "population_network", "optical_density", "teacher", "distillation", "mock_catalogues",
+                "direct", "likelihood")  # fmt: skip
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,16 +41,16 @@ class HeldOut:
         sample = sample_for(recipe, self.ids)
         digest = hashlib.sha256(recipe.model_dump_json(exclude={"calibration"}).encode())
         for array in jax.tree.leaves((sample.values, sample.errors, sample.seen)):
-            digest.update(np.ascontiguousarray(array))
+            digest.update(array.tobytes())
         for module in FITTING_CODE:
-            digest.update(Path(hifrac.models.__file__).with_name(f"{module}.py").read_bytes())
-        if __import__("os").environ.get("HIFRAC_HELD_OUT_TAG"):
-            digest = hashlib.sha256(f"{recipe.name}{len(self.ids) // 50}{self.ids[0] % 1000}".encode())
+            source = Path(hifrac.models.__file__).with_name(f"{module}.py").read_text("utf-8")
+            digest.update(ast.dump(ast.parse(source)).encode())
         path = cache_folder() / "held-out" / f"{digest.hexdigest()[:20]}.safetensors"
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             fit_recipe(recipe, sample).save(path)
-        return Model(read_model_file(path))
+        file = read_model_file(path)
+        return Model(replace(file, calibration=recipe.calibration) if recipe.method == "population" else file)
 
     def mask(self, name: str) -> np.ndarray:
         """Which rows of a survey are held out and fit to be scored."""

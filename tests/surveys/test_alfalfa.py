@@ -68,9 +68,7 @@ def test_threshold_and_softness_describe_a_simulated_survey(log_mstar, axis_rati
 
     assert share_detected(limit) == pytest.approx(0.5, abs=0.03)
     # At the knee the true curve is skewed, so a Gaussian can match its width but not each side.
-    assert share_detected(limit + softness) - share_detected(limit - softness) == pytest.approx(
-        0.683, abs=0.03
-    )
+    assert share_detected(limit + softness) - share_detected(limit - softness) == pytest.approx(0.683, abs=0.03)
 
 
 def test_threshold_follows_distance_and_noise_and_ignores_the_measured_hi():
@@ -79,9 +77,7 @@ def test_threshold_follows_distance_and_noise_and_ignores_the_measured_hi():
     assert far - near == pytest.approx(2 * np.log10(2), abs=0.01)
     assert noisy - far == pytest.approx(np.log10(3.0 / 2.34), abs=0.01)
     assert np.isnan(unknown)
-    np.testing.assert_array_equal(
-        alfalfa.detection_threshold(replace(plain, log_mhi=np.full(4, 10.5)))[0], limits
-    )
+    np.testing.assert_array_equal(alfalfa.detection_threshold(replace(plain, log_mhi=np.full(4, 10.5)))[0], limits)
 
 
 def test_the_catalogues_traps(sources):
@@ -106,9 +102,7 @@ def test_strips_come_from_the_grid_list_and_hold_the_sources(sources):
 def test_threshold_forecasts_which_xgass_galaxies_alfalfa_lists(real_data, sources):
     xgass = Table.read(real_data / "xgass/xGASS_representative_sample.fits")
     names = {"ra": "RA", "dec": "DEC", "redshift": "zSDSS", "log_mstar": "lgMstar", "axis_ratio": "expAB_r"}
-    found = match_alfalfa(
-        derive({ours: np.array(xgass[theirs], float) for ours, theirs in names.items()}), sources
-    )
+    found = match_alfalfa(derive({ours: np.array(xgass[theirs], float) for ours, theirs in names.items()}), sources)
     rows = found.fair & (xgass["HIconf_flag"] < 1)
     forecast = norm.cdf(xgass["lgMHI"][rows], found.log_mhi_limit[rows], found.softness_dex[rows])
     assert forecast.mean() == pytest.approx(np.mean(found.status[rows] == Status.DETECTED), abs=0.06)

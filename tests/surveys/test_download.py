@@ -23,9 +23,7 @@ def served(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         address = f"http://127.0.0.1:{server.server_port}"
-        file = PublicFile(
-            NAME, f"{address}/toy/", hashlib.sha256(CONTENT).hexdigest(), len(CONTENT), "Simulated"
-        )
+        file = PublicFile(NAME, f"{address}/toy/", hashlib.sha256(CONTENT).hexdigest(), len(CONTENT), "Simulated")
         for name in [*SOURCES]:
             monkeypatch.delitem(SOURCES, name)
         monkeypatch.setitem(SOURCES, NAME, file)

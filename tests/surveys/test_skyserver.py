@@ -56,9 +56,7 @@ class Handler(BaseHTTPRequestHandler):
         assert len(url.query) <= 2048, "the service refuses a longer query string"
         parameters = {name: value for name, (value,) in parse_qs(url.query).items()}
         self.server.requests.append({"path": url.path, "time_s": self.server.clock_s, **parameters})
-        rows = self.server.database.execute(
-            re.sub(r"^SELECT TOP (\d+)(.*)", r"SELECT\2 LIMIT \1", parameters["cmd"])
-        )
+        rows = self.server.database.execute(re.sub(r"^SELECT TOP (\d+)(.*)", r"SELECT\2 LIMIT \1", parameters["cmd"]))
         lines = [[column[0] for column in rows.description], *rows.fetchmany(self.server.row_limit)]
         text = "".join(",".join("" if cell is None else str(cell) for cell in line) + "\n" for line in lines)
         fault = self.server.faults.pop(len(self.server.requests), lambda body: (200, body))
@@ -82,9 +80,7 @@ def service(tmp_path, monkeypatch):
         server.requests, server.faults, server.row_limit, server.clock_s = [], {}, 500_000, 0.0
         server.address = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setattr(skyserver, "monotonic", lambda: server.clock_s)
-        monkeypatch.setattr(
-            skyserver, "sleep", lambda wait_s: setattr(server, "clock_s", server.clock_s + wait_s)
-        )
+        monkeypatch.setattr(skyserver, "sleep", lambda wait_s: setattr(server, "clock_s", server.clock_s + wait_s))
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
@@ -124,9 +120,7 @@ def test_counts_what_each_cut_removes_and_the_result_predicts(service, cli, tmp_
 
 def test_a_region_across_ra_zero_with_cuts_skipped(service):
     table = fetch(service, ra=(300, 50), dec=(-5, 36), skip_cuts=["MPA-JHU", "reliable", "clean"])
-    expected = JOINED.query(
-        "(ra >= 300 or ra < 50) and -5 <= dec < 36 and `class` == 'GALAXY' and zWarning == 0"
-    )
+    expected = JOINED.query("(ra >= 300 or ra < 50) and -5 <= dec < 36 and `class` == 'GALAXY' and zWarning == 0")
     assert table["objID"].tolist() == expected["objID"].tolist()
     assert table["lgm_tot_p50"].mask.sum() == expected["reliable"].isna().sum() > 0
 

@@ -13,6 +13,8 @@ import numpy as np
 import openpyxl
 import pyarrow as pa
 import pytest
+from astropy import units as u
+from astropy.table import Table
 
 import hifrac
 from benchmarks.catalogue_agreement import atlas_minus_sdss
@@ -165,3 +167,10 @@ def test_the_atlas_and_sdss_agree_on_blue_galaxies(real_data):
     differences = atlas_minus_sdss()
     assert len(differences) >= 10
     assert abs(differences.mean()) < 0.1
+
+
+def test_a_declared_unit_survives_plain_text(tmp_path):
+    table = Table({"cz": [6e6] * u.m / u.s, "mag_r": [15.0], "r50": [2.5] * u.kpc})
+    hifrac.predict(table, tmp_path / "once.csv")
+    again = hifrac.predict(tmp_path / "once.csv")
+    assert again["log_mhi_p50"][0] == pytest.approx(hifrac.predict(table)["log_mhi_p50"][0], abs=1e-5)

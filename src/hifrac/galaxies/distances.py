@@ -6,8 +6,8 @@ import numpy as np
 
 from hifrac.galaxies.flags import Flag, raised
 from hifrac.galaxies.inputs import Inputs, first_known, or_else
+from hifrac.tables.conventions.inputs import LIGHT_SPEED_KMS
 
-LIGHT_SPEED_KMS = 299_792.458
 HUBBLE_DISTANCE_MPC = LIGHT_SPEED_KMS / 70
 MAX_REDSHIFT = 0.15
 NEARBY_KMS = 3000

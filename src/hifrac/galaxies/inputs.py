@@ -5,7 +5,8 @@ from functools import reduce
 
 import numpy as np
 
-BANDS = ("nuv", "u", "g", "r", "i", "z")
+from hifrac.tables.conventions.inputs import BANDS
+
 LARGEST_ERROR = 1e6
 POSSIBLE = {
     "ra": (-360, 360),

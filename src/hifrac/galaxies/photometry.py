@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from hifrac.galaxies.inputs import BANDS, Inputs, Values, first_known, or_else
+from hifrac.tables.conventions.inputs import TYPICAL_EBV
 
 # A_band / E(B−V): Schlafly & Finkbeiner 2011, and Yuan et al. 2013 for the NUV.
 REDDENING = {"nuv": 7.24, "u": 4.239, "g": 3.303, "r": 2.285, "i": 1.698, "z": 1.263}
-TYPICAL_EBV = 0.03
 COLOURS = {"nuv_r": ("nuv", "r"), "u_r": ("u", "r"), "g_r": ("g", "r"), "g_i": ("g", "i"), "r_z": ("r", "z")}
 # A typical galaxy's (band − r) at g−r = 0.6, and its slope with g−r: `python -m benchmarks.survey_scales`.
 TYPICAL_G_R = 0.6
@@ -66,7 +66,7 @@ def colour_at(name: str, g_r: np.ndarray) -> np.ndarray:
 
 def _redness(colours: dict[str, Measured]) -> Values:
     """g−r − TYPICAL_G_R, from the colour that tells it best."""
-    estimates = []
+    estimates: list[np.ndarray] = []
     for name in ("g_r", "g_i", "u_r", "nuv_r", "r_z"):
         typical, slope = _relation(SPECTRUM, *COLOURS[name])
         if (value := colours[name].value) is not None and not (estimates and np.isfinite(estimates[0]).all()):

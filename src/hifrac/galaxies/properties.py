@@ -75,7 +75,8 @@ def _log_concentration(inputs: Inputs) -> Measured:
     for unit in ("kpc", "arcsec"):
         r50, r90 = given(inputs, f"r50_{unit}"), given(inputs, f"r90_{unit}")
         if r50.value is not None and r90.value is not None:
-            errors = (0.4343 * r.error / r.value for r in (r50, r90) if r.error is not None)
+            pairs = (r50.error, r50.value), (r90.error, r90.value)
+            errors = (0.4343 * error / radius for error, radius in pairs if error is not None)
             ratio = inputs.possible("concentration", r90.value / r50.value)
             choices.append(Measured(np.log10(ratio), combined(*errors)))
     return best_of(*choices)

@@ -1,6 +1,6 @@
 """Teach one small network what the teacher implies for any subset of the features, with any errors."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -28,16 +28,16 @@ ZERO_POINT_ERRORS = {"absmag_r": 0.04, "log_mstar": 0.04, "nuv_r": 0.04, "u_r": 
 class Lessons(NamedTuple):
     """Mock catalogue rows. `masses` and `weights` are (rows, members, draws): a draw from each teacher component."""
 
-    inputs: np.ndarray
-    masses: np.ndarray
-    weights: np.ndarray
-    is_scrambled: np.ndarray
+    inputs: Any
+    masses: Any
+    weights: Any
+    is_scrambled: Any
 
 
 def lessons(
     scores: np.ndarray, had: np.ndarray, truth: Mixture, scaling: Scaling, members: int, rng: np.random.Generator
 ) -> Lessons:
-    """From complete standardised galaxies (features, rows), which features each really had, and the teacher's distribution."""
+    """From completed standardised galaxies (features, rows), the features that each had, and the teacher's answer."""
     names, n_rows = scaling.names, len(truth)
     centre, scale = (np.array(part, np.float32)[:, None] for part in (scaling.centre, scaling.scale))
     known = mock_catalogues.which_known(names, n_rows, rng)

@@ -12,6 +12,7 @@ import safetensors
 import safetensors.numpy
 
 from hifrac.errors import HifracError
+from hifrac.models.kernels import Components
 from hifrac.models.network import Network, Params
 from hifrac.models.scaling import Scaling
 from hifrac.tables.atomic import atomic_path
@@ -38,6 +39,11 @@ class Calibration:
     stretch: float = 1.0
     shift_dex: float = 0.0
     shared_error_dex: float = 0.0
+
+    def applied_to(self, components: Components) -> Components:
+        log_weights, means, sigmas = components
+        variances = (self.stretch * sigmas) ** 2 + self.shared_error_dex**2
+        return Components(log_weights, means + self.shift_dex, variances**0.5)
 
 
 @dataclass(frozen=True)

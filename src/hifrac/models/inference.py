@@ -24,7 +24,8 @@ CEILING_LOG_MHI = 11.25
 WIDEST_SIGMA_DEX = 1.2
 # An error in distance moves the luminosity, and the HI mass follows it a little less than in proportion.
 MASS_DEX_PER_DISTANCE_DEX = 1.5
-RANGE_MARGIN_SIGMAS = 0.25
+# Past the range of the training data, in each feature's standard deviations, rows widen and then are flagged.
+RANGE_MARGIN_SIGMAS, RANGE_WIDENING_DEX = 0.25, 0.7
 # A call takes many rows, to spare Python, and works on few at a time, to stay in the processor's cache.
 CALL_ROWS, SLICE_ROWS = 8192, 256
 _LEVELS = np.array(list(QUANTILES.values()), np.float32)[:, None]
@@ -56,17 +57,20 @@ def components_and_flags(structure: Structure, params: Params, block: Block) -> 
     network, scaling, calibration = structure.network, structure.scaling, structure.calibration
     inputs = scaling.inputs(block.values, block.errors)
     with jax.default_matmul_precision("float32"):  # A GPU would otherwise round to ten bits.
-        log_weights, means, sigmas = network.prediction_pass(params, inputs)
+        components = network.prediction_pass(params, inputs)
         unlike_training = network.outside_domain(params, inputs)
-    added_variance = calibration.shared_error_dex**2 + (MASS_DEX_PER_DISTANCE_DEX * block.distance_err_dex) ** 2
-    sigmas = jnp.minimum(jnp.sqrt((calibration.stretch * sigmas) ** 2 + added_variance), WIDEST_SIGMA_DEX)
-    means = jnp.minimum(means + calibration.shift_dex, CEILING_LOG_MHI - 2 * sigmas)
-
     low, high, scale = (np.array(part, np.float32)[:, None] for part in (scaling.low, scaling.high, scaling.scale))
-    beyond = jnp.maximum(low - block.values, block.values - high) - 3 * block.errors > RANGE_MARGIN_SIGMAS * scale
-    outside = beyond.any(axis=0) | unlike_training
+    beyond = (jnp.maximum(low - block.values, block.values - high) - 3 * block.errors) / scale
+    past_range = kernels.total(jnp.where(beyond > 0, beyond, 0))
+    widening = RANGE_WIDENING_DEX * past_range / (1 + past_range)
+    from_distance = MASS_DEX_PER_DISTANCE_DEX * block.distance_err_dex
+    log_weights, means, sigmas = calibration.applied_to(components)
+    sigmas = jnp.minimum(jnp.sqrt(sigmas**2 + (widening**2 + from_distance**2)), WIDEST_SIGMA_DEX)
+    means = jnp.minimum(means, CEILING_LOG_MHI - 2 * sigmas)
+
+    outside = (past_range > RANGE_MARGIN_SIGMAS) | unlike_training
     unseen = jnp.exp(log_weights) * (1 + jax.lax.erf((block.log_floor - means) / (math.sqrt(2) * sigmas))) / 2
-    unseen_share = unseen.sum(axis=1).mean(axis=0)
+    unseen_share = kernels.total(unseen.reshape(-1, unseen.shape[-1])) / len(unseen)
     depth_flag = jnp.where(
         unseen_share > 0.5, int(Flag.BELOW_LIMITS), (unseen_share > 0.16) * int(Flag.TAIL_BELOW_LIMITS)
     )

@@ -36,9 +36,7 @@ def moments(weights: Any, means: Any, sigmas: Any) -> tuple[Any, Any, Any]:
     return mean, total(member_variances) / len(member_means), total((member_means - mean) ** 2) / len(member_means)
 
 
-def _solve(
-    parts: list[jax.Array], levels: jax.Array, normal_scores: jax.Array, guess: jax.Array, slack: float
-) -> jax.Array:
+def _solve(parts: list[jax.Array], levels: Any, normal_scores: Any, guess: jax.Array, slack: float) -> jax.Array:
     """Newton's method inside a bracket, with bisection wherever it misbehaves, to a step of `slack` widths.
 
     A row stops moving once it has converged, so its answer does not depend on its neighbours.
@@ -68,9 +66,7 @@ def _solve(
     return jax.lax.while_loop(unfinished, refine, (0, jnp.clip(guess, low, high), low, high, ~(high > low)))[1]
 
 
-def quantiles(
-    weights: jax.Array, means: jax.Array, sigmas: jax.Array, levels: jax.Array, normal_scores: jax.Array
-) -> jax.Array:
+def quantiles(weights: jax.Array, means: jax.Array, sigmas: jax.Array, levels: Any, normal_scores: Any) -> jax.Array:
     """Invert the CDF at `levels`, shaped (levels, galaxies or 1); `normal_scores` is their probit."""
     mean, aleatoric, epistemic = moments(weights, means, sigmas)
     guess, n_members = mean + normal_scores * jnp.sqrt(aleatoric + epistemic), len(weights)

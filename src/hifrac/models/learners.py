@@ -21,7 +21,6 @@ from hifrac.models.file import Calibration, ModelFile
 from hifrac.models.likelihood import log_likelihood
 from hifrac.models.network import Network, Params
 from hifrac.models.population_network import PopulationNetwork
-from hifrac.models.recalibration import calibrated
 from hifrac.models.sample import Sample, detection_floor
 from hifrac.models.scaling import Scaling
 from hifrac.models.training import Loss, Rows, Schedule, fit, members_nll
@@ -84,7 +83,7 @@ class _Posterior:
     calibration: Calibration
 
     def __call__(self, network: AdaptedNetwork, params: Params, batch: _WithPrior, key: jax.Array) -> jax.Array:
-        components = calibrated(network.prediction_pass(params, batch.inputs), self.calibration)
+        components = self.calibration.applied_to(network.prediction_pass(params, batch.inputs))
         terms = log_likelihood(components, batch.seen)
         loss = math.log(len(terms)) - jax.nn.logsumexp(terms, axis=0)
         if isinstance(network.base, PopulationNetwork):

@@ -14,26 +14,20 @@ from hifrac.models.likelihood import Outcomes, log_likelihood
 from hifrac.models.mixture import Mixture
 
 
-def calibrated(components: Components, calibration: Calibration) -> Components:
-    log_weights, means, sigmas = components
-    variances = (calibration.stretch * sigmas) ** 2 + calibration.shared_error_dex**2
-    return Components(log_weights, means + calibration.shift_dex, variances**0.5)
-
-
 def _components(mixture: Mixture) -> Components:
     parts = np.log(np.maximum(mixture.weights, 1e-30)), mixture.means, mixture.sigmas
     return Components(*(np.moveaxis(part, 0, -1) for part in parts))  # type: ignore[arg-type]
 
 
 def calibrated_mixture(raw: Mixture, calibration: Calibration) -> Mixture:
-    return Mixture.from_components(calibrated(_components(raw), calibration))
+    return Mixture.from_components(calibration.applied_to(_components(raw)))
 
 
 @jax.jit
 @jax.value_and_grad
 def _nll(theta: jax.Array, shared_error_dex: float, raw: Components, seen: Outcomes, counted: jax.Array) -> jax.Array:
     trial = Calibration(jnp.exp(theta[0]), theta[1], shared_error_dex)  # type: ignore[arg-type]
-    return -jnp.sum(counted * jax.nn.logsumexp(log_likelihood(calibrated(raw, trial), seen), axis=0))
+    return -jnp.sum(counted * jax.nn.logsumexp(log_likelihood(trial.applied_to(raw), seen), axis=0))
 
 
 def recalibrate(raw: Mixture, seen: Outcomes, counted: np.ndarray, start: Calibration, freedom: float) -> Calibration:

@@ -136,9 +136,7 @@ def detection_threshold(galaxies: "Galaxies", *, code_1_only: bool = False) -> t
     scatter = hi.line_width_scatter_dex(axis_ratio)
     # The line's slope, 0.5 below the knee and 1 above, averaged over the widths that the galaxy may have.
     slope = 0.75 + 0.25 * np.tanh(0.85 * (log_width - KNEE_LOG_WIDTH) / scatter)
-    softness = np.sqrt(roll_off**2 + (slope * scatter) ** 2) / (
-        1 - slope * hi.line_width_slope(log_mstar, limit)
-    )
+    softness = np.sqrt(roll_off**2 + (slope * scatter) ** 2) / (1 - slope * hi.line_width_slope(log_mstar, limit))
     shift_per_100_mpc, blur = (0, 0) if code_1_only else OWN_MASS_CORRECTION
     shift = shift_per_100_mpc * np.minimum(galaxies.distance_mpc, FARTHEST_MPC) / 100
     return limit.astype(float) + shift, np.hypot(softness, blur, dtype=float)

@@ -64,9 +64,7 @@ def centroid_sigma_arcsec(
     return np.hypot(pointing_arcsec, times_snr / np.maximum(snr, LEAST_SNR))
 
 
-def alfalfa_targets(
-    sources: Sources, *, centroids: bool = False, position_error_arcsec: float = 0.0
-) -> Targets:
+def alfalfa_targets(sources: Sources, *, centroids: bool = False, position_error_arcsec: float = 0.0) -> Targets:
     """Where to seek each source's galaxy: at ALFALFA's optical position, or else about the HI centroid."""
     sigma = centroid_sigma_arcsec(sources.snr)[:, None] * [1, 2, 2]
     weight = np.tile([1 - WIDE_SHARE, WIDE_SHARE, 0], (len(sources), 1))

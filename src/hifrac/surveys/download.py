@@ -63,9 +63,7 @@ def _data_folder() -> Path | None:
         return None
     folder = Path(setting).expanduser().absolute()
     if not folder.is_dir():
-        raise HifracError(
-            f"HIFRAC_DATA is {setting}, which is not a folder. Create it, or unset the variable."
-        )
+        raise HifracError(f"HIFRAC_DATA is {setting}, which is not a folder. Create it, or unset the variable.")
     return folder
 
 

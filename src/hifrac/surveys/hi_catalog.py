@@ -35,9 +35,7 @@ def read_hi_catalog(
 ) -> HiCatalog:
     """`position_error` is per axis: arcseconds, or the name of a column."""
     if beam_arcsec is not None and not 0 < beam_arcsec <= MAX_BEAM_ARCSEC:
-        raise HifracError(
-            f"--beam takes a width in arcseconds, up to {MAX_BEAM_ARCSEC:.0f}; got {beam_arcsec}."
-        )
+        raise HifracError(f"--beam takes a width in arcseconds, up to {MAX_BEAM_ARCSEC:.0f}; got {beam_arcsec}.")
     ordinary = {ours: theirs for ours, theirs in columns.items() if ours not in LINE_COLUMNS}
     try:
         table, inputs, _ = load_columns(catalog, ordinary, output=output, need=("position",))
@@ -91,9 +89,7 @@ def _in_unit(table: pa.Table, name: str, unit: str) -> np.ndarray:
     from astropy.units import Unit
 
     if name not in table.column_names:
-        raise HifracError(
-            f"The HI catalogue has no column {name!r}. It has: {', '.join(table.column_names)}."
-        )
+        raise HifracError(f"The HI catalogue has no column {name!r}. It has: {', '.join(table.column_names)}.")
     declared = field_text(table.schema.field(name), "unit") or unit
     try:
         factor = Unit(declared).to(unit)

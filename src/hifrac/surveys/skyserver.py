@@ -76,9 +76,7 @@ def _raise_for_error(reply: requests.Response) -> None:
     """SkyServer sends some errors with status 200: as a web page, or as a table that holds the message."""
     if reply.ok and not re.search(rb"(?i)error_message|error:|<html|<!doctype", reply.content):
         return
-    text = re.sub(
-        r"(?is)<(style|script).*?</\1>|<[^>]*>", " ", reply.content[:20_000].decode(errors="replace")
-    )
+    text = re.sub(r"(?is)<(style|script).*?</\1>|<[^>]*>", " ", reply.content[:20_000].decode(errors="replace"))
     text = " ".join(text.split())
     cause = f"it sent an error (HTTP {reply.status_code}): {text[:300]!r}"
     if reply.status_code == 429 or "per minute" in text.lower():

@@ -54,9 +54,7 @@ class Selection:
 
     def __post_init__(self) -> None:
         if not all(0 <= ra <= 360 for ra in self.ra) or self.ra[0] == self.ra[1]:
-            raise HifracError(
-                f"--ra takes FROM TO, between 0 and 360 degrees (330 45 crosses RA = 0); got {self.ra}."
-            )
+            raise HifracError(f"--ra takes FROM TO, between 0 and 360 degrees (330 45 crosses RA = 0); got {self.ra}.")
         if not -90 <= self.dec[0] < self.dec[1] <= 90:
             raise HifracError(f"--dec takes MIN MAX, from -90 to 90 degrees; got {self.dec}.")
         if not -1 < self.redshift[0] < self.redshift[1] <= 10:
@@ -97,7 +95,5 @@ class Selection:
 def cuts_without(skipped: Sequence[str]) -> tuple[str, ...]:
     skipped = [name.lower() for name in skipped]
     if unknown := set(skipped) - {name.lower() for name in CUTS}:
-        raise HifracError(
-            f"There is no cut named {', '.join(sorted(unknown))}. The cuts are {', '.join(CUTS)}."
-        )
+        raise HifracError(f"There is no cut named {', '.join(sorted(unknown))}. The cuts are {', '.join(CUTS)}.")
     return tuple(name for name in CUTS if name.lower() not in skipped)

@@ -14,7 +14,7 @@ from hifrac.tables import choices, units
 from hifrac.tables.checks import check_needs, problem_with
 from hifrac.tables.conventions.inputs import (
     HI_INPUTS,
-    LIGHT_KMS,
+    LIGHT_SPEED_KMS,
     MAGNITUDES,
     NAMES,
     TYPICAL_EBV,
@@ -123,7 +123,9 @@ def read_columns(
     for suffix in ("", "_err"):
         if velocity := inputs.pop(f"cz_kms{suffix}", None):
             key = f"redshift{suffix}"
-            inputs[key] = first(inputs[key], velocity / LIGHT_KMS) if key in inputs else velocity / LIGHT_KMS
+            inputs[key] = (
+                first(inputs[key], velocity / LIGHT_SPEED_KMS) if key in inputs else velocity / LIGHT_SPEED_KMS
+            )
     inputs = {key: inputs[key] for key in NAMES if key in inputs and key.removesuffix("_err") in inputs}
     check_needs(source.label, header, inputs, need)
     for name in raw:

@@ -3,10 +3,11 @@ format_version: 1
 name: population
 seed: 1420
 method: population
+# How many times a row of each survey counts: for what galaxies look like, and for their HI.
 surveys:
-  xgass: {optical: 5, hi: 20}
-  resolve: {optical: 3, hi: 8}
-  sdss_lowz: {optical: 1, hi: 4}
+  xgass: {optical: 12, hi: 36}
+  resolve: {optical: 4, hi: 12}
+  sdss_lowz: {optical: 1, hi: 5}
   eco: {optical: 0.5, hi: 0.3}
   durbala: {optical: 0.02, hi: 0.05}
 density:
@@ -19,12 +20,12 @@ teacher:
   # The prior for gas-poor galaxies, in log10(M_HI/M*).
   gas_poor_mean: -2.4
   gas_poor_sigma: 0.6
-  fillings: 4
+  fillings: 6
   schedule: {epochs: 12, batch_size: 512, learning_rate: 0.005, weight_decay: 0.05}
 student:
   members: 4
-  hidden: [48, 48]
+  hidden: [64, 64]
   components: 3
-  rows: 800000
-  schedule: {epochs: 20, batch_size: 2048, learning_rate: 0.03, weight_decay: 0.001, orthogonal_steps: true}
-calibration: {stretch: 1.0, shift_dex: 0.0, shared_error_dex: 0.05}
+  rows: 1000000
+  schedule: {epochs: 18, batch_size: 2048, learning_rate: 0.03, weight_decay: 0.001, orthogonal_steps: true}
+calibration: {stretch: 1.0, shift_dex: 0.0, shared_error_dex: 0.04}

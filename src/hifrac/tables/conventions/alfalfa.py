@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from hifrac.tables.conventions import offsets
-from hifrac.tables.conventions.inputs import LIGHT_KMS, Inputs, present
+from hifrac.tables.conventions.inputs import LIGHT_SPEED_KMS, Inputs, present
 from hifrac.tables.header import Header
 from hifrac.tables.terms import (
     Cells,
@@ -27,7 +27,7 @@ def _distances(header: Header, *velocity_names: str) -> Inputs:
     if isinstance(velocity, Cells):
         velocity = replace(velocity, sentinels=False)  # −99 km/s is a real velocity here.
     return {
-        "redshift": velocity / LIGHT_KMS,
+        "redshift": velocity / LIGHT_SPEED_KMS,
         "distance_mpc": header.find("Dist", unit="Mpc"),
         "distance_mpc_err": header.find("e_Dist", "sigDist", unit="Mpc"),
     }

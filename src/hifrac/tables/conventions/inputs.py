@@ -9,7 +9,7 @@ from hifrac.tables.terms import ABSENT, Cells, Term, Unclear, apparent, log10, l
 
 Inputs = dict[str, Term]
 
-LIGHT_KMS = 299_792.458
+LIGHT_SPEED_KMS = 299_792.458
 TYPICAL_EBV = 0.03
 SDSS_BANDS = ("u", "g", "r", "i", "z")
 BANDS = ("nuv", *SDSS_BANDS)

@@ -8,7 +8,7 @@ import re
 import numpy as np
 
 from hifrac.tables.conventions import offsets
-from hifrac.tables.conventions.inputs import BANDS, LIGHT_KMS, Inputs, at_our_h0, present
+from hifrac.tables.conventions.inputs import BANDS, LIGHT_SPEED_KMS, Inputs, at_our_h0, present
 from hifrac.tables.header import OUR_H0, Header
 from hifrac.tables.terms import ABSENT, Term, formula, labelled, log10, magnitude, magnitude_error, where, within
 
@@ -94,7 +94,7 @@ def nsa(header: Header) -> Inputs:
     mass = log10(positive("ELPETRO_MASS", "SERSIC_MASS", "MASS")) + offsets.MASS_SCALES_DEX["nsa"]
     axis_ratio = positive("ELPETRO_BA", "SERSIC_BA", "BA90")
     flow_z = positive("ZDIST")
-    hubble_mpc = flow_z * (LIGHT_KMS / OUR_H0)
+    hubble_mpc = flow_z * (LIGHT_SPEED_KMS / OUR_H0)
     return present(
         {
             "redshift": within(header.find("nsa_z", "nsa_redshift") or header.find_between(-1, 1, "Z")),

@@ -6,7 +6,7 @@
 import numpy as np
 
 from hifrac.tables.conventions import offsets
-from hifrac.tables.conventions.inputs import BANDS, LIGHT_KMS, Inputs, present
+from hifrac.tables.conventions.inputs import BANDS, LIGHT_SPEED_KMS, Inputs, present
 from hifrac.tables.header import OUR_H0, Header
 from hifrac.tables.terms import Constant, Term, first, formula, labelled, log10, where, within
 
@@ -39,7 +39,7 @@ def _shared(header: Header) -> Inputs:
         **radii,
         "ra": ra,
         "dec": dec,
-        "redshift": velocity / LIGHT_KMS,
+        "redshift": velocity / LIGHT_SPEED_KMS,
         "axis_ratio": axis_ratio,
         "log_mstar_distance_mpc": cz / OUR_H0,
         "log_mstar": _positive(header, "logmstar") + offsets.MASS_SCALES_DEX["resolve"],

@@ -1,6 +1,7 @@
 """Write CSV, TSV and whitespace tables, quoting only the cells that need it."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from typing import IO
 
@@ -13,7 +14,7 @@ from hifrac.tables.append import field_text
 from hifrac.tables.arrays import contiguous, from_numpy, is_number, string, string_bytes, strings, to_numpy
 from hifrac.tables.formats.text_layout import WHITESPACE
 from hifrac.tables.numbers import matches, try_cast
-from hifrac.tables.units import is_unusual
+from hifrac.tables.units import is_unusual, split_unit
 
 _MAY_START_FORMULA = np.isin(np.arange(256), list(b"=+-@\t\r\n "))
 _FORMULA = r"^\s*[=+\-@]"
@@ -74,6 +75,17 @@ def text_lines(columns: list[pa.Array], separator: str, for_spreadsheets: bool =
     return string_bytes(contiguous(lines))[0].data
 
 
+def _heading(field: pa.Field, inputs_described: str) -> str:
+    """An input that would be misread without its unit carries it in its name."""
+    unit = field_text(field, "unit")
+    if not is_unusual(unit) or split_unit(field.name)[1]:
+        return field.name
+    if re.search(rf"(?<!\w){re.escape(field.name)}(?!\w)", inputs_described):
+        return f"{field.name} [{unit}]"
+    notes.info("Plain text cannot keep the unit of %s (%s). ECSV, FITS and Parquet can.", field.name, unit)
+    return field.name
+
+
 def write_text(
     file: IO[bytes],
     schema: pa.Schema,
@@ -82,8 +94,7 @@ def write_text(
     separator: str,
 ) -> None:
     """Plain text has no place for provenance that every reader would skip."""
-    if lost := [f"{field.name} ({unit})" for field in schema if is_unusual(unit := field_text(field, "unit"))]:
-        notes.info("Plain text cannot keep the units of %s. ECSV, FITS and Parquet can.", ", ".join(lost[:10]))
-    file.write(text_lines([strings([name]) for name in schema.names], separator))
+    inputs = provenance.get("hifrac_columns", "")
+    file.write(text_lines([strings([_heading(field, inputs)]) for field in schema], separator))
     for batch in batches:
         file.write(text_lines(batch.columns, separator))

@@ -1,0 +1,1 @@
+"""How well the shipped recipe does on galaxies and surveys that it never saw."""

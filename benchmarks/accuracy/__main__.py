@@ -1,0 +1,19 @@
+"""`python -m benchmarks.accuracy [PART...]` prints the model card's tables."""
+
+from benchmarks.accuracy import inputs, paper_task, sanity, surveys
+from benchmarks.markdown import run_parts
+
+PARTS = {
+    "cross-validation": surveys.cross_validation,
+    "left-out": surveys.left_out,
+    "thirds": inputs.thirds,
+    "input-sets": inputs.input_sets,
+    "noise": inputs.noise,
+    "redshift": inputs.redshift_trend,
+    "figure": inputs.calibration_figure,
+    "prior": surveys.prior_sensitivity,
+    "sanity": sanity.main,
+    "paper-task": paper_task.main,
+}
+
+run_parts(__doc__, PARTS)

@@ -1,0 +1,117 @@
+"""Accuracy by kind of galaxy and by the columns that a user has."""
+
+from functools import partial
+from pathlib import Path
+from shutil import copyfile
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from benchmarks.accuracy.scoring import (
+    DEEP_SURVEYS,
+    INPUT_SETS,
+    SCORE_HEADER,
+    from_inputs,
+    keeping,
+    ours,
+    score_cells,
+    scored,
+)
+from benchmarks.held_out import HeldOut
+from benchmarks.markdown import show
+from hifrac.galaxies.properties import Galaxies
+from hifrac.models.mixture import Mixture
+from hifrac.report.diagnostics import reliability_figure
+from hifrac.report.style import save_figure
+from hifrac.tables.reading import Columns
+from hifrac.validation.summary import by_bins, summarise
+
+FIGURES = Path(__file__).parents[2] / "docs" / "figures"
+BLUE_G_R = 0.55
+FURTHER_COLUMNS = {
+    "`r50_arcsec`": ("r50",),
+    "`mag_nuv`": ("mag_nuv", "ext_nuv"),
+    "`mag_u`": ("mag_u", "ext_u"),
+    "`log_mstar`": ("log_mstar",),
+    "`axis_ratio`": ("axis_ratio",),
+    "`mag_i`": ("mag_i", "ext_i"),
+}
+
+
+def _quantities(galaxies: Galaxies) -> dict[str, np.ndarray]:
+    return {
+        "stellar mass": galaxies.log_mstar,
+        "colour": galaxies.colour,
+        "surface density": galaxies.log_mstar - 2 * np.log10(galaxies.r50_kpc),
+        "distance": galaxies.distance_mpc,
+    }
+
+
+def thirds() -> None:
+    rows = []
+    for name, title in DEEP_SURVEYS.items():
+        result = scored(name)
+        for label, quantity in _quantities(result.galaxies).items():
+            coverages = (part.summary["coverage68"] for part in by_bins(result.scores, quantity))
+            rows.append([title, label, *(f"{c.value:.1%} ± {(c.high - c.low) / 2:.1%}" for c in coverages)])
+    show("Coverage of the 68% interval, with its 95% sampling error", ["Survey", "By", "Low", "Middle", "High"], rows)
+
+
+def input_sets() -> None:
+    rows = []
+    for label, starts in INPUT_SETS.items():
+        result = scored("resolve", from_inputs(starts))
+        blue, (low, high) = result.galaxies.colour < BLUE_G_R, result.mixture.interval(0.68)
+        cells = f"{np.median((high - low)[blue]) / 2:.2f}", f"{result.mixture.median()[blue].mean():.3f}"
+        rows.append([label, *score_cells(result.scores), *cells])
+    show("RESOLVE, by input set", ["Inputs", *SCORE_HEADER, "Blue: half-width", "Blue: mean median"], rows)
+
+    def nll(starts: tuple[str, ...]) -> float:
+        return summarise(scored("resolve", from_inputs(starts)).scores, resamples=0)["nll"].value
+
+    base = INPUT_SETS["g, r"]
+    gains = [f"{nll((*base, *starts)) - nll(base):+.3f}" for starts in FURTHER_COLUMNS.values()]
+    show("One more column, beside g and r", ["Column", *FURTHER_COLUMNS], [["Change in NLL", *gains]])
+
+
+def _with_noise(
+    starts: tuple[str, ...], noise_mag: float, declared: bool, held_out: HeldOut, columns: Columns
+) -> Mixture:
+    rng, columns = np.random.default_rng(len(columns["ra"])), keeping(columns, starts)
+    for name in [name for name in columns if name.startswith("mag_")]:
+        columns[name] = columns[name] + rng.normal(0, noise_mag, len(columns[name]))
+        columns[f"{name}_err"] = np.full(len(columns[name]), noise_mag if declared else np.nan)
+    return ours(held_out, columns)
+
+
+def noise() -> None:
+    rows = []
+    for label in ("g, r", "ugriz", "everything"):
+        for noise_mag in (0.1, 0.3):
+            declared, hidden = (
+                score_cells(scored("resolve", partial(_with_noise, INPUT_SETS[label], noise_mag, told)).scores)
+                for told in (True, False)
+            )
+            rows.append([label, noise_mag, *declared[:3], *hidden[:2]])
+    header = ["Inputs", "Noise, mag", *SCORE_HEADER[:3], "NLL if undeclared", "68% if undeclared"]
+    show("RESOLVE, with noise added to every magnitude", header, rows)
+
+
+def redshift_trend() -> None:
+    """Colours are not K-corrected within the training redshifts. This is what that leaves."""
+    rows = []
+    for name, title in DEEP_SURVEYS.items():
+        result = scored(name)
+        bins = by_bins(result.scores, result.galaxies.cz_kms / 299_792.458)
+        rows.append([title, *(f"{b.summary['mean_pit']:.2f} at z = {b.centre:.3f}" for b in bins)])
+    show("Mean PIT by redshift", ["Survey", "Near", "Middle", "Far"], rows)
+
+
+def calibration_figure() -> None:
+    from benchmarks.accuracy.peers import detections_network
+
+    scores = {f"population, {title}": scored(name).scores for name, title in DEEP_SURVEYS.items()}
+    scores |= {f"detections only, {t}": scored(n, detections_network).scores for n, t in DEEP_SURVEYS.items()}
+    with TemporaryDirectory() as folder:
+        save_figure(reliability_figure(scores), Path(folder) / "calibration", "")
+        copyfile(Path(folder) / "calibration.png", FIGURES / "calibration.png")

@@ -1,0 +1,79 @@
+"""Held-out rows, the input sets that users bring, and the scores' presentation."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from benchmarks.held_out import HeldOut, folds
+from hifrac.galaxies.properties import Galaxies, derive
+from hifrac.models.mixture import Mixture
+from hifrac.models.model import Model
+from hifrac.tables.reading import Columns
+from hifrac.validation.scores import GalaxyScores, score_galaxies
+from hifrac.validation.summary import summarise
+
+DEEP_SURVEYS = {"xgass": "xGASS", "resolve": "RESOLVE"}
+SCORE_HEADER = ("NLL", "68%", "95%", "Mean PIT")
+_ALWAYS = ("ra", "dec", "redshift", "log_mhi", "log_mstar_distance")
+_UGRIZ = tuple(f"{kind}_{band}" for band in "ugriz" for kind in ("mag", "ext"))
+_SHAPE = ("r50", "r90", "axis_ratio")
+# The starts of the column names that each set keeps. None keeps an error, as SkyServer's usual queries do not.
+INPUT_SETS = {
+    "stellar mass": ("log_mstar",),
+    "g, r": ("mag_g", "ext_g", "mag_r", "ext_r"),
+    "ugriz": _UGRIZ,
+    "ugriz, size, shape": (*_UGRIZ, *_SHAPE),
+    "everything": (*_UGRIZ, *_SHAPE, "mag_nuv", "ext_nuv", "nuv_r", "log_mstar", "log_sfr"),
+}
+
+Predictor = Callable[[HeldOut, Columns], Mixture]
+
+
+def keeping(columns: Columns, starts: Sequence[str]) -> Columns:
+    return {k: v for k, v in columns.items() if k.startswith((*_ALWAYS, *starts)) and not k.endswith("_err")}
+
+
+@cache
+def all_folds() -> list[HeldOut]:
+    return list(folds())
+
+
+@cache
+def fitted(held_out: HeldOut, recipe: str = "population") -> Model:
+    return held_out.model(recipe)
+
+
+def ours(held_out: HeldOut, columns: Columns) -> Mixture:
+    return fitted(held_out).forecast(columns).mixture
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One survey's rows in the order of the parts that held them out."""
+
+    galaxies: Galaxies
+    mixture: Mixture
+    scores: GalaxyScores
+    part: np.ndarray
+
+
+def scored(name: str, predict: Predictor = ours, parts: Sequence[HeldOut] | None = None) -> Scored:
+    """Predict each part's rows of a survey with a fit that left that part out."""
+    parts = parts or all_folds()
+    rows = [part.rows(name) for part in parts]
+    mixture = Mixture.concatenate([predict(part, columns) for part, columns in zip(parts, rows, strict=True)])
+    galaxies = derive({key: np.concatenate([columns[key] for columns in rows]) for key in rows[0]})
+    part = np.repeat(np.arange(len(parts)), [len(columns["ra"]) for columns in rows])
+    return Scored(galaxies, mixture, score_galaxies(mixture, galaxies.log_mhi, galaxies.log_mhi_limit), part)
+
+
+def from_inputs(starts: Sequence[str]) -> Predictor:
+    return lambda held_out, columns: ours(held_out, keeping(columns, starts))
+
+
+def score_cells(scores: GalaxyScores) -> list[str]:
+    summary = summarise(scores, resamples=0)
+    nll, narrow, wide, pit = (summary[key].value for key in ("nll", "coverage68", "coverage95", "mean_pit"))
+    return [f"{nll:.3f}", f"{narrow:.1%}", f"{wide:.1%}", f"{pit:.3f}"]

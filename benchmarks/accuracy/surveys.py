@@ -1,0 +1,120 @@
+"""Cross-validation beside the peers, and tests on a survey left wholly out."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from benchmarks.accuracy import peers
+from benchmarks.accuracy.scoring import (
+    DEEP_SURVEYS,
+    INPUT_SETS,
+    SCORE_HEADER,
+    Predictor,
+    all_folds,
+    fitted,
+    from_inputs,
+    keeping,
+    score_cells,
+    scored,
+)
+from benchmarks.held_out import N_VALIDATION_FOLDS, HeldOut, survey, validation_galaxies, whole_survey
+from benchmarks.markdown import show
+from hifrac.models.file import Calibration
+from hifrac.models.model import Model
+from hifrac.models.recipe import read_recipe
+from hifrac.surveys.alfalfa import detection_threshold
+from hifrac.validation.summary import paired_difference, summarise
+
+LEFT_OUT = {name: whole_survey(name) for name in DEEP_SURVEYS}
+
+
+def cross_validation() -> None:
+    """Five folds, with each test galaxy removed from every survey."""
+    for name, title in DEEP_SURVEYS.items():
+        result = scored(name)
+        rows = [["**hifrac `population`**", *score_cells(result.scores), ""]]
+        untouched = result.scores[result.part >= N_VALIDATION_FOLDS]
+        rows.append(["the same, on the three folds that no choice used", *score_cells(untouched), ""])
+        for peer, predictor in peers.PEERS.items():
+            theirs = scored(name, predictor(name)).scores
+            rows.append([peer, *score_cells(theirs), f"{paired_difference(theirs, result.scores)['nll']:.3f}"])
+        show(f"{title}, {len(result.scores):,} galaxies", ["Model", *SCORE_HEADER, "NLL above ours (95%)"], rows)
+    rows = []
+    for name in ("sdss_lowz", "eco"):
+        result = scored(name)
+        threshold, softness_dex = detection_threshold(result.galaxies)
+        forecast = np.nanmean(result.mixture.broadened(softness_dex).sf(threshold))
+        rows.append(
+            [name, f"{len(threshold):,}", f"{forecast:.3f}", f"{np.isfinite(result.galaxies.log_mhi).mean():.3f}"]
+        )
+    show("ALFALFA's detection fraction", ["Sample", "Galaxies", "Forecast", "Observed"], rows)
+
+
+def _calibrated(calibration: Calibration, starts: tuple[str, ...] = ("",)) -> Predictor:
+    return lambda held_out, columns: (
+        Model(replace(fitted(held_out).file, calibration=calibration)).forecast(keeping(columns, starts)).mixture
+    )
+
+
+def _best_widening(names: list[str]) -> Calibration:
+    """The stretch and shared error that best suits these surveys' validation galaxies, each with its own survey left out."""
+
+    def nll(calibration: Calibration) -> float:
+        total = 0.0
+        for name, starts in product(names, (INPUT_SETS["everything"], INPUT_SETS["ugriz, size, shape"])):
+            chosen = validation_galaxies().mask(name)[survey(name).scored]
+            scores = scored(name, _calibrated(calibration, starts), [LEFT_OUT[name]]).scores
+            total += summarise(scores[chosen], resamples=0)["nll"].value
+        return total
+
+    # The surveys' own zero points differ by about the least of these, so none smaller is believable.
+    return min((Calibration(stretch, 0, dex) for stretch in (0.9, 0.95, 1, 1.1) for dex in (0.04, 0.08)), key=nll)
+
+
+def _described(calibration: Calibration) -> str:
+    return f"stretch {calibration.stretch}, shared error {calibration.shared_error_dex}"
+
+
+def left_out() -> None:
+    """Each survey predicted by a fit that saw none of its galaxies, widened as the other survey asks."""
+    rows = []
+    for name, other in (("xgass", "resolve"), ("resolve", "xgass")):
+        widening, parts = _best_widening([other]), [LEFT_OUT[name]]
+        result = scored(name, _calibrated(widening), parts).scores
+        rows.append([DEEP_SURVEYS[name], f"**hifrac**, {_described(widening)}", *score_cells(result), ""])
+        for peer, predictor in {
+            "Tobit, fitted to the same rows": peers.tobit_on_our_rows,
+            f"Tobit, fitted to {DEEP_SURVEYS[other]} alone": peers.fitted_to(peers.tobit, other),
+        }.items():
+            theirs = scored(name, predictor, parts).scores
+            rows.append(["", peer, *score_cells(theirs), f"{paired_difference(theirs, result)['nll']:.3f}"])
+    ugriz = scored("resolve", from_inputs(INPUT_SETS["ugriz"]), [LEFT_OUT["resolve"]]).scores
+    rows.append(["RESOLVE, ugriz only", "**hifrac**", *score_cells(ugriz), ""])
+    show("A survey left wholly out", ["Left out", "Model", *SCORE_HEADER, "NLL above ours (95%)"], rows)
+    print("\nBoth surveys together ask for", _described(_best_widening(list(DEEP_SURVEYS))))
+
+
+def prior_sensitivity() -> None:
+    """Move the gas-poor prior, on the first fold."""
+    recipe, fold, rows = read_recipe("population"), all_folds()[0], []
+    assert recipe.method == "population"
+    for mean in recipe.teacher.gas_poor_mean + np.array([-0.6, 0, 0.6]):
+        teacher = recipe.teacher.model_copy(update={"gas_poor_mean": round(float(mean), 2)})
+        model = fold.model(recipe.model_copy(update={"teacher": teacher}))
+
+        def predict(held_out: HeldOut, columns: dict, model: Model = model) -> object:
+            return model.forecast(columns).mixture
+
+        xgass, resolve = (scored(name, predict, [fold]) for name in DEEP_SURVEYS)
+        colour, medians = resolve.galaxies.colour, resolve.mixture.median() - resolve.galaxies.log_mstar
+        rows.append(
+            [
+                f"{mean:.1f}",
+                *(score_cells(result.scores)[0] for result in (xgass, resolve)),
+                *(f"{medians[chosen].mean():.2f}" for chosen in (colour < 0.55, colour > 0.7)),
+                f"{np.log10(resolve.mixture.linear_mean().sum()):.3f}",
+            ]
+        )
+    header = ["Prior mean", "xGASS NLL", "RESOLVE NLL", "Median log G/S, blue", "Median log G/S, red", "log total HI"]
+    show("The gas-poor prior", header, rows)

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+
+import hifrac
+from hifrac.galaxies.flags import Flag
+from hifrac.surveys.survey import Survey
+from hifrac.surveys.training_set import TrainingSet, identify, load_training_set
+from hifrac.validation.scores import score_galaxies
+from hifrac.validation.summary import summarise
+
+
+def simulated(name, ra, detections_only=False, **columns):
+    columns = {"ra": ra, "dec": 10, "redshift": 0.02, "log_mstar": 9.5, "log_mhi_limit": 9.0} | columns
+    arrays = dict(zip(columns, np.broadcast_arrays(*(np.array(v, float) for v in columns.values())), strict=True))
+    return Survey(name, (), arrays, 0.0, np.ones(len(ra), bool), detections_only=detections_only)
+
+
+@pytest.fixture
+def joined():
+    surveys = [
+        simulated("deep", [10, 20], log_mhi=[np.nan, 9.2]),
+        simulated("shallow", [10.001, 30], log_mhi=[9.9, 9.8], g_r=0.5),
+        simulated("blind", [20, 30, 40], detections_only=True, log_mhi=9.7, axis_ratio=0.4),
+    ]
+    return TrainingSet({survey.name: survey for survey in surveys}, identify(surveys))
+
+
+def test_a_galaxy_counts_once_with_the_first_surveys_outcome(joined):
+    sample = joined.population()
+    assert list(sample.survey) == ["deep", "deep", "shallow", "blind"]
+    assert list(sample.seen.detected) == [False, True, True, True]
+    assert list(sample.seen.truncated) == [False, False, False, True]
+
+
+def test_only_optically_selected_surveys_lend_inputs(joined):
+    g_r, axis_ratio = np.isfinite(joined.population().with_features(["g_r", "axis_ratio"]).values)
+    assert list(g_r) == [True, False, True, False]
+    assert list(axis_ratio) == [False, False, False, True]
+
+
+def test_a_held_out_galaxy_leaves_every_survey(joined):
+    assert list(joined.population(joined.galaxy_ids["deep"]).survey) == ["shallow", "blind"]
+    assert len(joined.detections(joined.galaxy_ids["deep"])) == 2
+
+
+def test_real_surveys_have_their_published_counts(real_data):
+    data = load_training_set()
+    xgass, resolve = data.surveys["xgass"], data.surveys["resolve"]
+    assert (len(xgass), xgass.scored.sum(), np.isnan(xgass.galaxies.log_mhi[xgass.scored]).sum()) == (1179, 1071, 375)
+    assert (np.isfinite(resolve.galaxies.log_mhi).sum(), np.isfinite(resolve.galaxies.log_mhi_limit).sum()) == (
+        1469,
+        698,
+    )
+    assert len(data.surveys["durbala"]) == 28_267
+    assert np.isin(data.galaxy_ids["xgass"], data.galaxy_ids["durbala"]).sum() == pytest.approx(455, abs=5)
+
+
+@pytest.mark.parametrize("name", ["xgass", "resolve", "sdss_lowz", "eco", "durbala"])
+def test_shipped_model_is_sane_on_each_survey(real_data, name):
+    forecast = hifrac.load().forecast(load_training_set().surveys[name].columns)
+    assert np.nanmax(forecast.mixture.ppf(0.975)) < 11.3
+    assert np.mean(forecast.flags & Flag.OUT_OF_DOMAIN > 0) < 0.02
+
+
+def test_the_recipe_is_calibrated_on_a_survey_that_it_never_saw(real_data):
+    from benchmarks.held_out import whole_survey
+    from hifrac.models.recipe import read_recipe
+    from hifrac.workflows.rebuild import fit_recipe, sample_for
+
+    recipe, left_out = read_recipe("population"), whole_survey("resolve")
+    forecast = hifrac.Model(fit_recipe(recipe, sample_for(recipe, left_out.ids))).forecast(left_out.rows("resolve"))
+    summary = summarise(score_galaxies(forecast.mixture, forecast.galaxies.log_mhi, forecast.galaxies.log_mhi_limit), 0)
+    assert summary["nll"].value < 0.45
+    assert summary["coverage68"].value == pytest.approx(0.68, abs=0.05)
+    assert summary["mean_pit"].value == pytest.approx(0.5, abs=0.05)
