@@ -54,13 +54,13 @@ networks:
   vanilla: {hidden: [128, 64], variance_head: false, passes: 0, learning_rate: 0.0005, batch_size: 64, dropout: 0.2,
             activation: relu, weight_decay: 0.0, decay: constant}
   bnn: {hidden: [512, 256, 128], learning_rate: 0.0005, batch_size: 256,
-        dropout: 0.1, activation: relu, weight_decay: 0.0, decay: constant}
+        dropout: 0.058, activation: relu, weight_decay: 0.0025, decay: cosine}
   bnn-vi: {hidden: [512, 256, 128], learning_rate: 0.0005, batch_size: 256, dropout: 0,
            prior_scale: 0.1, activation: relu, weight_decay: 0.0, decay: constant}
   bnn-mean: {hidden: [512, 256, 128], variance_head: false, learning_rate: 0.0005, batch_size: 256,
              dropout: 0.1, activation: relu, weight_decay: 0.0, decay: constant}
   dbnn: {hidden: [512, 256], head_hidden: [128, 64], learning_rate: 0.001, batch_size: 256,
-         dropout: 0.1, activation: relu, weight_decay: 0.0, decay: constant}
+         dropout: 0.058, activation: relu, weight_decay: 0.0025, decay: cosine}
 gbt: {depth: 8, learning_rate: 0.041, subsample: 0.67, estimators: 1100}
 hifrac: {members: 8, components: 3, hidden: [64, 64, 64], epochs: 40, patience: null,
          learning_rate: 0.0054, batch_size: 256, weight_decay: 0.1, decay: cosine}

@@ -29,8 +29,8 @@ def _headline(results: Results, figures: Path) -> Section:
             MODELS,
             tabulate.beside_table_3(results),
             "Table 3 cannot be matched figure for figure. Its MAE column is not in dex: the authors' released "
-            "predictions give 0.185 to 0.215. Its BNN was configured with distance and velocity as inputs, so it belongs "
-            "beside paper+distance. Its Vanilla RMSE and R² are those of the released linear baseline.",
+            "predictions give 0.185 to 0.215. Its BNN was configured with distance and velocity as inputs, so it "
+            "belongs beside paper+distance. Its Vanilla RMSE and R² are those of the released linear baseline.",
             *tabulate.accuracy(results),
             save_figure(draw.error_figure(results), figures / "errors", "Test errors, with 95% bootstrap intervals."),
         ],
@@ -105,7 +105,8 @@ def _experiments(results: Results, figures: Path) -> list[Section]:
             "Each test galaxy's magnitudes, colour, axis ratio, masses and star formation rates, the NUV rate among "
             "them, get Gaussian noise in proportion to their catalogue errors, which are first capped at "
             f"{config.noise.largest_error:g}. The proxy is then recomputed. Distances, Ag, Ai and the errors stay "
-            "as they are. Each column's noise is independent, which also breaks the exact relations among derived columns."
+            "as they are. Each column's noise is independent, which also breaks the exact relations among derived "
+            "columns."
         )
         picture = save_figure(draw.noise_figure(results, optical), figures / "noise", "Test scores under added noise.")
         sections.append(Section("Injected noise", [method, picture, tabulate.noise(results)]))

@@ -13,7 +13,7 @@ import pyarrow as pa
 from hifrac.errors import HifracError, import_extra
 from hifrac.paper import manifest
 from hifrac.paper import search as random_search
-from hifrac.paper.config import load_config, shortened
+from hifrac.paper.config import Config, load_config, shortened
 from hifrac.paper.experiments import planned_jobs
 from hifrac.paper.gas_fractions import gas_fraction_relations
 from hifrac.paper.result_report import result_sections
@@ -80,11 +80,18 @@ def reproduce(
     `config` is a YAML file, or a mapping, with the keys that differ from the default. `quick` shortens the
     training and drops variants. `search` first chooses the hyperparameters by random search.
     """
-    started, folder = time.monotonic(), Path(output).expanduser()
+    folder = Path(output).expanduser()
     settings = shortened(load_config(config)) if quick else load_config(config)
     if folder.exists() and not folder.is_dir():
         raise HifracError(f"Cannot write the results into {output}: it is a file. Give a folder.")
     import_extra("catboost", "paper")
+    # The matrices outside the networks are small, and BLAS's threads would only take cores from the fits.
+    with import_extra("threadpoolctl", "paper").threadpool_limits(1, "blas"):
+        return _run(folder, settings, config, quick, search)
+
+
+def _run(folder: Path, settings: Config, given: Any, quick: bool, search: bool) -> Reproduction:
+    started = time.monotonic()
     sample = load_sample(settings)
     relations = gas_fraction_relations(sample, settings)
     folder.mkdir(parents=True, exist_ok=True)
@@ -100,7 +107,7 @@ def reproduce(
     if search:
         settings, trials = random_search.search(settings, sample, folder / "fits" / "search", quick)
         tables |= {"search.csv": pa.Table.from_pylist(trials)} if trials else {}
-    files = [_write_config(settings.to_yaml(), folder, config), *(folder / name for name in tables)]
+    files = [_write_config(settings.to_yaml(), folder, given), *(folder / name for name in tables)]
     figures, about_sample = folder / "figures", []
 
     def describe_sample() -> None:
