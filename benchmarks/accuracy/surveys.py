@@ -69,7 +69,7 @@ def _best_widening(names: list[str]) -> Calibration:
         return total
 
     # The surveys' own zero points differ by about the least of these, so none smaller is believable.
-    return min((Calibration(stretch, 0, dex) for stretch in (0.9, 0.95, 1, 1.1) for dex in (0.04, 0.08)), key=nll)
+    return min((Calibration(stretch, 0, dex) for stretch in (0.76, 0.88, 1, 1.12) for dex in (0.04, 0.08)), key=nll)
 
 
 def _described(calibration: Calibration) -> str:

@@ -54,9 +54,23 @@ def test_band_leaves_out_the_milky_way_and_the_radar():
     assert alfalfa.observed(180, 10, cz_kms).tolist() == [True] * 3 + [False] * 6
 
 
+@pytest.fixture
+def uncorrected(monkeypatch):
+    """The threshold that the completeness line and the widths alone imply."""
+    monkeypatch.setattr(alfalfa, "OWN_MASS_CORRECTION", (0, 0))
+
+
+def test_the_measured_correction_lowers_and_softens_the_threshold(monkeypatch):
+    galaxy, found = galaxies(distance_mpc=200.0, log_mstar=10.0), []
+    for correction in ((0, 0), (-0.05, 0.2)):
+        monkeypatch.setattr(alfalfa, "OWN_MASS_CORRECTION", correction)
+        found.append(np.ravel(alfalfa.detection_threshold(galaxy)))
+    assert found[1] == pytest.approx([found[0][0] - 0.1, np.hypot(found[0][1], 0.2)])
+
+
 @pytest.mark.parametrize("code_1_only", [False, True])
 @pytest.mark.parametrize(("log_mstar", "axis_ratio"), [(8.0, 0.9), (9.5, 0.3), (10.5, 0.6), (11.2, np.nan)])
-def test_threshold_and_softness_describe_a_simulated_survey(log_mstar, axis_ratio, code_1_only):
+def test_threshold_and_softness_describe_a_simulated_survey(log_mstar, axis_ratio, code_1_only, uncorrected):
     galaxy = galaxies(distance_mpc=100.0, log_mstar=log_mstar, axis_ratio=axis_ratio)
     (limit,), (softness,) = alfalfa.detection_threshold(galaxy, code_1_only=code_1_only)
     offset, roll_off = alfalfa.CODE_1_COMPLETENESS if code_1_only else alfalfa.KNOWN_REDSHIFT_COMPLETENESS
@@ -71,7 +85,7 @@ def test_threshold_and_softness_describe_a_simulated_survey(log_mstar, axis_rati
     assert share_detected(limit + softness) - share_detected(limit - softness) == pytest.approx(0.683, abs=0.03)
 
 
-def test_threshold_follows_distance_and_noise_and_ignores_the_measured_hi():
+def test_threshold_follows_distance_and_noise_and_ignores_the_measured_hi(uncorrected):
     plain = galaxies(ra=180.0, dec=[9.0, 9, 1, 9], distance_mpc=[50.0, 100, 100, np.nan], log_mstar=11.0)
     near, far, noisy, unknown = limits = alfalfa.detection_threshold(plain)[0]
     assert far - near == pytest.approx(2 * np.log10(2), abs=0.01)

@@ -60,13 +60,13 @@ def test_mpa_jhu():
 def test_xgass_limits_and_missing_values():
     table = {
         **{"GASS": [1, 2], "HIsrc": [3, 4], "lgMHI": [9.5, 8.7], "Dlum": [100.0, 120], "NUVr": [3.0, -99]},
-        **{"lgSFR_tot_median": [-99.0, -99], "SFR_best": [10.0, -99]},
+        **{"lgSFR_tot_median": [-99.0, -99], "SFR_best": [10.0, -99], "zSDSS": [0.025, 0.03]},
     }
     for columns in (None, {"log_mhi": "lgMHI"}):
         found = inputs(table, columns)
         assert (found["log_mhi"], found["log_mhi_limit"]) == (same([9.5, nan]), same([nan, 8.7]))
     assert (found["nuv_r"], found["log_sfr"]) == (same([3, nan]), same([1, nan]))
-    assert found["log_mhi_distance_mpc"] == same([100, 120])
+    assert found["log_mhi_distance_mpc"] == same([100 / 1.025, 120 / 1.03])
 
 
 RESOLVE = {

@@ -29,7 +29,7 @@ KNOWN_REDSHIFT_COMPLETENESS = (-0.14, 0.07)
 # Narrow lines, upward noise and neighbours in the beam let in galaxies from below the line, more so far away.
 # The shift (dex per 100 Mpc) and extra softness (dex) that galaxies of known mass show for this:
 # `python -m benchmarks.alfalfa_completeness`.
-OWN_MASS_CORRECTION = (-0.045, 0.10)
+OWN_MASS_CORRECTION = (-0.04, 0.16)
 FARTHEST_MPC = 250
 
 

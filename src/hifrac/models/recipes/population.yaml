@@ -6,8 +6,8 @@ method: population
 # How many times a row of each survey counts: for what galaxies look like, and for their HI.
 surveys:
   xgass: {optical: 12, hi: 36}
-  resolve: {optical: 4, hi: 12}
-  sdss_lowz: {optical: 1, hi: 5}
+  resolve: {optical: 8, hi: 12}
+  sdss_lowz: {optical: 1, hi: 6}
   eco: {optical: 0.5, hi: 0.3}
   durbala: {optical: 0.02, hi: 0.05}
 density:
@@ -28,4 +28,5 @@ student:
   components: 3
   rows: 1000000
   schedule: {epochs: 18, batch_size: 2048, learning_rate: 0.03, weight_decay: 0.001, orthogonal_steps: true}
-calibration: {stretch: 1.0, shift_dex: 0.0, shared_error_dex: 0.04}
+# Chosen on validation galaxies, each predicted with its whole survey left out of training.
+calibration: {stretch: 0.88, shift_dex: 0.0, shared_error_dex: 0.04}
