@@ -2,12 +2,12 @@
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import ndtr
+from scipy.special import log_ndtr, ndtr
 
 from benchmarks.held_out import survey, validation_galaxies
 from benchmarks.match_accuracy import optical_samples, true_galaxies
 from hifrac.sky.pairs import NO_MATCH
-from hifrac.surveys.alfalfa import OWN_MASS_CORRECTION, log_completeness_line, read_sources
+from hifrac.surveys.alfalfa import OWN_MASS_CORRECTION, detection_threshold, log_completeness_line, read_sources
 from hifrac.surveys.alfalfa_coverage import MEDIAN_RMS_MJY
 from hifrac.surveys.alfalfa_match import match_alfalfa
 
@@ -34,17 +34,16 @@ def fit_own_mass_correction() -> tuple[float, float]:
     parts = []
     for name in ("xgass", "resolve"):
         galaxies = survey(name).galaxies
-        match = match_alfalfa(galaxies)
-        rows = validation_galaxies().mask(name) & match.fair & ~match.confused & np.isfinite(galaxies.log_mhi)
+        match, (threshold, softness_dex) = match_alfalfa(galaxies), detection_threshold(galaxies)
+        rows = validation_galaxies().mask(name) & match.fair & np.isfinite(galaxies.log_mhi)
         sign = np.where(np.isfinite(match.log_mhi), 1, -1)
-        parts.append(np.array([galaxies.log_mhi - match.log_mhi_limit, match.softness_dex, sign, galaxies.distance_mpc / 100])[:, rows])
+        parts.append(np.array([galaxies.log_mhi - threshold, softness_dex, sign, galaxies.distance_mpc / 100])[:, rows])
     excess_dex, softness_dex, sign, remoteness = np.hstack(parts)
     shift, blur = OWN_MASS_CORRECTION
     excess_dex, variance = excess_dex + shift * remoteness, softness_dex**2 - blur**2
 
     def cost(trial: np.ndarray) -> float:
-        chance = ndtr(sign * (excess_dex - trial[0] * remoteness) / np.sqrt(variance + trial[1] ** 2))
-        return -np.log(chance + 0.01).sum()  # One galaxy in a hundred is simply mismatched.
+        return -log_ndtr(sign * (excess_dex - trial[0] * remoteness) / np.sqrt(variance + trial[1] ** 2)).sum()
 
     return tuple(minimize(cost, [0, 0.1], method="Nelder-Mead").x)
 
@@ -55,10 +54,10 @@ def main() -> None:
     excess_dex = log_flux_at_median_noise - log_completeness_line(np.log10(sources.w50_kms))
     for name, galaxies in optical_samples().items():
         offset, width = fit_roll_off(excess_dex[true_galaxies(sources, galaxies) != NO_MATCH])
-        print(
-            f"{name}: 50% complete at {offset:+.3f} dex from Haynes et al.'s line; roll-off {width:.3f} dex"
-        )
-    print("For a galaxy's own mass: shift {:+.3f} per 100 Mpc, extra softness {:.2f}".format(*fit_own_mass_correction()))
+        print(f"{name}: 50% complete at {offset:+.3f} dex from Haynes et al.'s line; roll-off {width:.3f} dex")
+    print(
+        "For a galaxy's own mass: shift {:+.3f} per 100 Mpc, extra softness {:.2f}".format(*fit_own_mass_correction())
+    )
 
 
 if __name__ == "__main__":
