@@ -17,7 +17,8 @@ from hifrac.paper.search import draw_trials, search
 
 CONFIG = load_config(
     {
-        "networks": {"bnn": {"hidden": [8], "epochs": 2, "passes": 5}},
+        "networks": {"bnn": {"hidden": [8], "epochs": 30, "passes": 5, "batch_size": 32, "learning_rate": 0.02}},
+        "gbt": {"estimators": 1},
         "search": {"inputs": ["distance"], "trials": {"gbt": 2}},
     }
 )
@@ -59,7 +60,7 @@ def test_our_encoding_decorrelates_the_inputs_and_marks_the_gaps(sample, inputs)
     assert np.isfinite(encoded).all()
     assert np.corrcoef(encoded[:, :8].T) == pytest.approx(np.eye(8), abs=0.1)
     gaps = np.isnan(sample.columns["iMAG"][sample.split.training])
-    assert np.abs(np.corrcoef(gaps, encoded[:, encoded.std(axis=0) > 0].T)[0, 1:]).max() > 0.3
+    assert np.abs(np.corrcoef(gaps, encoded[:, encoded.std(axis=0) > 0.01].T)[0, 1:]).max() > 0.3
 
 
 def test_a_saved_network_predicts_what_the_run_scored(sample, tmp_path):
@@ -88,7 +89,7 @@ def test_the_search_keeps_its_best_trial(sample, tmp_path):
     found, trials = search(CONFIG, sample, tmp_path)
     best = min(trials, key=lambda trial: trial["score"])
     assert [trial for trial in trials if trial["chosen"]] == [best]
-    assert found.gbt.model_dump() == draw_trials(CONFIG, "gbt")[best["trial"]]
+    assert found.gbt.model_dump() == draw_trials(CONFIG, "gbt")[best["trial"] - 1]
 
 
 def test_published_values_vary_only_on_request():

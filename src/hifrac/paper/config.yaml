@@ -49,16 +49,16 @@ importance:
   models: [gbt, bnn, hifrac]
 
 # Layers, learning rates, batch sizes, epochs, patience, passes and Vanilla's dropout are the paper's.
-# The other values are what the search below found.
+# The other values are the best found on validation rows; the search below starts from them.
 networks:
   vanilla: {hidden: [128, 64], variance_head: false, passes: 0, learning_rate: 0.0005, batch_size: 64, dropout: 0.2,
-            activation: relu, weight_decay: 0.0, decay: constant}
+            activation: relu, weight_decay: 0.0000013, decay: cosine}
   bnn: {hidden: [512, 256, 128], learning_rate: 0.0005, batch_size: 256,
         dropout: 0.058, activation: relu, weight_decay: 0.0025, decay: cosine}
   bnn-vi: {hidden: [512, 256, 128], learning_rate: 0.0005, batch_size: 256, dropout: 0,
            prior_scale: 0.1, activation: relu, weight_decay: 0.0, decay: constant}
   bnn-mean: {hidden: [512, 256, 128], variance_head: false, learning_rate: 0.0005, batch_size: 256,
-             dropout: 0.1, activation: relu, weight_decay: 0.0, decay: constant}
+             dropout: 0.24, activation: relu, weight_decay: 0.00005, decay: constant}
   dbnn: {hidden: [512, 256], head_hidden: [128, 64], learning_rate: 0.001, batch_size: 256,
          dropout: 0.058, activation: relu, weight_decay: 0.0025, decay: cosine}
 gbt: {depth: 8, learning_rate: 0.041, subsample: 0.67, estimators: 1100}

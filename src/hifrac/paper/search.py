@@ -64,6 +64,7 @@ def draw_trials(config: Config, model: str) -> list[dict[str, Any]]:
 def search(config: Config, sample: Sample, folder: Path, quick: bool = False) -> tuple[Config, list[dict[str, Any]]]:
     """The configuration with each model's best trial, and a record of all trials.
 
+    Trial 0 is the configuration as given, so that a short search cannot make it worse.
     A trial's score is its mean validation NLL, or RMSE for a point model, over the searched input sets.
     """
 
@@ -71,7 +72,7 @@ def search(config: Config, sample: Sample, folder: Path, quick: bool = False) ->
         changed = start.with_model(model, values)
         return shortened(changed) if quick else changed
 
-    trials = {model: draw_trials(config, model) for model, wanted in config.search.trials.items() if wanted}
+    trials = {model: [{}, *draw_trials(config, model)] for model, wanted in config.search.trials.items() if wanted}
     jobs = {
         replace(base_job(tried(config, model, values), model, name, "validation"), variant=f"trial-{number}"): number
         for model in trials
