@@ -6,7 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from hifrac.galaxies.photometry import COLOURS, colour_at
 from hifrac.galaxies.properties import SCALE_FEATURES
+from hifrac.galaxies.stellar_mass import photometric_log_mstar
 from hifrac.models import mock_catalogues
 from hifrac.models.kernels import Components
 from hifrac.models.likelihood import Outcomes, log_likelihood
@@ -20,6 +22,7 @@ SCRAMBLED_SHARE = 0.15
 # So gross errors count as about 1% of a catalogue.
 SCRAMBLED_WEIGHT = 0.06
 DOMAIN_LOSS_WEIGHT = 0.15
+REDDENING_STEP_MAG, COLOUR_PRIOR_WEIGHT = 0.04, 5.0
 # Undeclared differences between surveys' photometry and masses, which the network must not read meaning into.
 ZERO_POINT_ERRORS = {"absmag_r": 0.04, "log_mstar": 0.04, "nuv_r": 0.04, "u_r": 0.03, "g_r": 0.012, "g_i": 0.015,
                      "r_z": 0.02, "log_r50_kpc": 0.015, "log_concentration": 0.005, "log_sfr": 0.05}  # fmt: skip
@@ -51,21 +54,46 @@ def lessons(
     scores[:, wrong] = mock_catalogues.scrambled(scores[:, wrong], known[:, wrong], names, rng)
     inputs = scaling.inputs(np.where(known, centre + scale * scores, np.nan), errors)
 
-    masses = truth.means + truth.sigmas * rng.standard_normal(truth.means.shape)
-    weights = truth.weights * np.where(wrong, SCRAMBLED_WEIGHT, 1)[:, None, None] * members / truth.n_members
-    masses, weights = (part.reshape(n_rows, members, -1).astype(np.float32) for part in (masses, weights))
+    # The teachers are shared out among the heads, and each row shows a head one of its own.
+    share = truth.n_members // members
+    shown = np.arange(n_rows)[:, None], share * np.arange(members) + rng.integers(share, size=(n_rows, members))
+    masses = rng.normal(truth.means[shown], truth.sigmas[shown]).astype(np.float32)
+    weights = (truth.weights[shown] * np.where(wrong, SCRAMBLED_WEIGHT, 1)[:, None, None]).astype(np.float32)
     return Lessons(inputs, masses, weights, wrong)
 
 
-def lesson_loss(network: PopulationNetwork, params: Params, batch: Lessons, key: jax.Array) -> jax.Array:
-    """Each head's cross-entropy from its own teachers, and the loss of telling scrambled rows from sound ones."""
+def reddening_step(scaling: Scaling) -> np.ndarray:
+    """How the standardised features move when a galaxy gets a little redder at fixed stellar mass."""
+    g_r = np.array([0.5, 0.5 + REDDENING_STEP_MAG])
+    moves = {name: np.diff(colour_at(name, g_r))[0] for name in COLOURS}
+    moves["absmag_r"] = 2.5 * np.diff(photometric_log_mstar(np.full(2, -19.0), g_r))[0]
+    return (np.array([moves.get(name, 0) for name in scaling.names]) / scaling.scale).astype(np.float32)
+
+
+def _gain_on_reddening(
+    network: PopulationNetwork, params: Params, inputs: jax.Array, step: np.ndarray, key: jax.Array
+) -> jax.Array:
+    """A prior, mostly for where data are thin: a redder galaxy of the same mass is no likelier to be gas-rich."""
+    inputs = inputs[: len(inputs) // 10]
+    reliability = inputs[:, len(step) :]
+    move = jnp.concatenate([reliability * step, 0 * reliability], axis=1)
+    bluer = inputs + move * jax.random.uniform(key, (len(inputs), 1), minval=-6, maxval=1)
+    log_weights, means, sigmas = network.heads(params, jnp.concatenate([bluer, bluer + move]))[0]
+    weights = jnp.exp(log_weights) / network.members
+    middle = jnp.tile(jax.lax.stop_gradient((weights * means).sum(axis=(0, 1)))[: len(inputs)], 2)
+    before, after = jnp.split((weights * jax.scipy.special.ndtr((means - middle) / sigmas)).sum(axis=(0, 1)), 2)
+    return jnp.maximum(after - before, 0).mean()
+
+
+def lesson_loss(
+    step: np.ndarray, network: PopulationNetwork, params: Params, batch: Lessons, key: jax.Array
+) -> jax.Array:
+    """Each head's cross-entropy from its own teachers, the domain score's loss, and the prior on colour."""
     components, score = network.heads(params, batch.inputs)
     masses, weights = (part.transpose(1, 2, 0) for part in (batch.masses, batch.weights))
     draws = Outcomes(masses[:, None], 0.0, None, None, None, None)
     terms = log_likelihood(Components(*(part[:, :, None] for part in components)), draws)
-    missed, false_alarm = (
-        jax.nn.softplus(-score) / SCRAMBLED_SHARE,
-        jax.nn.softplus(score) / (1 - SCRAMBLED_SHARE),
-    )
+    missed, false_alarm = jax.nn.softplus(-score) / SCRAMBLED_SHARE, jax.nn.softplus(score) / (1 - SCRAMBLED_SHARE)
     domain_loss = jnp.where(batch.is_scrambled, missed, false_alarm).mean()
-    return -(weights * terms).sum(axis=1).mean() + DOMAIN_LOSS_WEIGHT * domain_loss
+    gain = _gain_on_reddening(network, params, batch.inputs, step, key)
+    return -(weights * terms).sum(axis=1).mean() + DOMAIN_LOSS_WEIGHT * domain_loss + COLOUR_PRIOR_WEIGHT * gain

@@ -1,11 +1,13 @@
 """Fit the population model: the optical density, then the teacher, then the network that ships."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
 from hifrac.models import distillation
+from hifrac.models.engine import in_threads
 from hifrac.models.file import ModelFile
 from hifrac.models.mixture import Mixture
 from hifrac.models.network import Params
@@ -22,6 +24,7 @@ LEAST_ROWS_FOR_A_FEATURE = 100
 NOISIEST_SCORE = 1.0
 # Below this mass the optical samples thin out, and only HI-selected galaxies show what dwarfs look like.
 DWARF_LOG_MSTAR = 8.3
+LESSON_PARTS = 10  # to bound the memory
 
 
 @dataclass(frozen=True)
@@ -87,19 +90,23 @@ def fit_teacher(sample: Sample, recipe: PopulationRecipe, rng: np.random.Generat
 
 def distil(teacher: TrainedTeacher, sample: Sample, recipe: PopulationRecipe, rng: np.random.Generator) -> ModelFile:
     settings, weights = recipe.student, row_weights(sample, recipe, "optical")
-    rows = rng.choice(len(sample), settings.rows, p=weights / weights.sum())
-    scores, errors = standardised(sample[rows], teacher.scaling)
-    complete = teacher.density.complete(scores, errors, 1, rng)[:, 0]
-    lessons = distillation.lessons(
-        complete.T, np.isfinite(scores.T), teacher.distribution(complete), teacher.scaling, settings.members, rng
-    )
+
+    def some_lessons(rng: np.random.Generator) -> distillation.Lessons:
+        rows = rng.choice(len(sample), settings.rows // LESSON_PARTS, p=weights / weights.sum())
+        scores, errors = standardised(sample[rows], teacher.scaling)
+        complete = teacher.density.complete(scores, errors, 1, rng)[:, 0]
+        truth = teacher.distribution(complete)
+        return distillation.lessons(complete.T, np.isfinite(scores.T), truth, teacher.scaling, settings.members, rng)
+
+    parts = in_threads(some_lessons, rng.spawn(LESSON_PARTS))
+    lessons = distillation.Lessons(*map(np.concatenate, zip(*parts, strict=True)))
     network = PopulationNetwork(**settings.shape(), target_centre=9.2, target_scale=0.7)
     result = fit(
         network,
         lessons,
         schedule=settings.schedule,
         seed=recipe.seed,
-        loss=distillation.lesson_loss,
+        loss=partial(distillation.lesson_loss, distillation.reddening_step(teacher.scaling)),
         description="Distilling",
     )
     return ModelFile(recipe.name, network, teacher.scaling, result.params, recipe.calibration, detection_floor(sample))

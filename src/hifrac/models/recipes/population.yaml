@@ -14,13 +14,13 @@ density:
   components: 10
   steps: 30
 teacher:
-  members: 4
-  hidden: [32, 32]
+  members: 8
+  hidden: [16, 16]
   components: 3
   # The prior for gas-poor galaxies, in log10(M_HI/M*).
   gas_poor_mean: -2.4
   gas_poor_sigma: 0.6
-  fillings: 6
+  fillings: 4
   schedule: {epochs: 12, batch_size: 512, learning_rate: 0.005, weight_decay: 0.05}
 student:
   members: 4
