@@ -1,5 +1,6 @@
 import hashlib
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -49,6 +50,12 @@ def test_metrics_cover_every_experiment(run):
     assert trees["good-photometry", "test"] < trees["base", "test"] < trees["noise-x4", "test"]
     assert trees["no-proxy", "sky"] < 0.4
     assert metrics.rmse["pgf-eq11", "resolve", "base", "log_gs", "validation"] < 0.35
+
+
+def test_the_audit_finds_distance_in_the_papers_inputs(run):
+    row = (run / "report.html").read_text().partition("How well each input set predicts")[2].partition("</tbody>")[0]
+    linear_r2, trees_r2, _ = map(float, re.findall(r">(-?\d+\.\d+)<", row))
+    assert 0.3 < linear_r2 < trees_r2 < 0.9
 
 
 def test_the_manifest_lists_the_files_and_the_users_configuration_is_untouched(run):

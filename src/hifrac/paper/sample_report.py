@@ -97,6 +97,8 @@ def _audit(sample: Sample, config: Config) -> Section:
     carried = []
     for name, inputs in config.input_sets.items():
         values = np.column_stack([sample.columns[column] for column in inputs.columns])
+        # A few absurd errors would throw the linear fit.
+        values = np.clip(values, *np.nanquantile(values[sample.split.training], [0.002, 0.998], axis=0))
         shares = distance_carried(values, sample.columns["Dist"], sample.split, config.seed)
         carried.append([name, ", ".join(inputs.columns), *(f"{share:.3f}" for share in shares)])
     refused = [[name, leak(name)] for name in sample.full_table().column_names if leak(name)]

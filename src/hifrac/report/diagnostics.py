@@ -104,7 +104,7 @@ def reliability_figure(scores: Mapping[str, GalaxyScores], colours: Sequence[str
     quantiles.set(xlabel="Predicted quantile", ylabel="Share of galaxies below it", xlim=(0, 1), ylim=(0, 1))
     intervals.set(xlabel="Nominal coverage", ylabel="Observed − nominal coverage", xlim=(0, 1))
     quantiles.legend()
-    intervals.legend()
+    intervals.legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
     return figure
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from hifrac.errors import HifracError, import_extra
+from hifrac.errors import import_extra
 from hifrac.paper import manifest
 from hifrac.paper import search as random_search
 from hifrac.paper.config import Config, load_config, shortened
@@ -24,8 +24,9 @@ from hifrac.paper.sample import load_sample
 from hifrac.paper.sample_report import sample_sections
 from hifrac.progress import notes
 from hifrac.report.page import Notice, Section, Table, Verbatim, write_page
-from hifrac.tables.atomic import atomic_path, check_destination
+from hifrac.tables.atomic import atomic_path
 from hifrac.tables.writing import write_table
+from hifrac.workflows.scoring import check_folder
 
 PAPER = "Estimating H I Mass Fraction in Galaxies with Bayesian Neural Networks"
 QUICK_NOTICE = "This is a quick run, with only a few steps of training. It tests the pipeline: do not quote its scores."
@@ -80,10 +81,8 @@ def reproduce(
     `config` is a YAML file, or a mapping, with the keys that differ from the default. `quick` shortens the
     training and drops variants. `search` first chooses the hyperparameters by random search.
     """
-    folder = Path(output).expanduser()
+    folder = check_folder(output, [], ["report.html", "metrics.csv"])
     settings = shortened(load_config(config)) if quick else load_config(config)
-    if folder.exists() and not folder.is_dir():
-        raise HifracError(f"Cannot write the results into {output}: it is a file. Give a folder.")
     import_extra("catboost", "paper")
     # The matrices outside the networks are small, and BLAS's threads would only take cores from the fits.
     with import_extra("threadpoolctl", "paper").threadpool_limits(1, "blas"):
@@ -95,7 +94,6 @@ def _run(folder: Path, settings: Config, given: Any, quick: bool, search: bool) 
     sample = load_sample(settings)
     relations = gas_fraction_relations(sample, settings)
     folder.mkdir(parents=True, exist_ok=True)
-    check_destination(folder / "report.html")
 
     tables = {
         "full_table.csv": sample.full_table(),
