@@ -33,6 +33,15 @@ MATCH = ["alfalfa_status", "log_mhi", "log_mhi_err"]
         (["log_mhi", "hifrac_model"], MATCH, ["log_mhi_input", "hifrac_model"]),
         (["log_mhi_input", "alfalfa_status", "log_mhi"], MATCH, ["log_mhi_input", None, None]),
         (["log_mhi_p50", "hifrac_model"], ["log_mhi_p16", "log_mhi_p50", "hifrac_model"], [None, None]),
+        (["alfalfa_status", "log_mhi"], ["hi_status", "log_mhi"], ["alfalfa_status", "log_mhi_input"]),
+        (
+            ["plan_notes", "plan_rank", "time_hours", "plan_on_source_min", "p_detect_5min", "plan_flags"],
+            ["p_detect", "plan_flags"],
+            ["plan_notes", None, None, None, None, None],
+        ),
+        (["time_hours", "plan_flags"], ["p_detect", "plan_flags"], ["time_hours", None]),
+        (["time_hours", "plan_flags"], ["time_hours", "plan_rank", "plan_flags"], ["time_hours_input", None]),
+        (["plan_rank", "plan_flags"], MATCH, ["plan_rank", "plan_flags"]),
     ],
 )
 def test_ours_are_replaced_and_theirs_are_kept(existing, new, kept):
@@ -129,3 +138,10 @@ def test_buffers_agree_with_pyarrow(dtype):
 def test_numeric():
     found = numeric(strings([" 1.5", "−2", "1e3", "", None, "---", "-9999", "faint"]))
     np.testing.assert_equal(found, [1.5, -2, 1000, *[np.nan] * 5])
+
+
+def test_rows_can_be_picked_from_big_endian_frames_and_string_views():
+    rows = np.array([2, 0])
+    assert with_columns(pd.DataFrame({"x": np.array([1, 2, 3], ">f8")}), NEW, rows)["x"].tolist() == [3, 1]
+    views = pa.table({"name": pa.array(["a", "b", "c"], pa.string_view())})
+    assert with_columns(views, NEW, rows)["name"].to_pylist() == ["c", "a"]

@@ -162,3 +162,37 @@ def test_a_reading_pickles_describes_itself_and_reads_any_batch():
     copy = pickle.loads(pickle.dumps(reading))
     assert copy.apply(table.to_batches(1)[1]) == {"redshift": [inf], "mag_r": [16], "column:w1": [inf]}
     assert {key: len(values) for key, values in copy.apply(table[:0]).items()} == dict.fromkeys(whole, 0)
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ("name,logMHI\na,<9\nb,10\nc,\n", None),
+        ("name;logMHI\na;≤ 9,0\nb;10,0\nc;\n", None),
+        ("name,gas\na,< 1e9\nb,1e10\nc,\n", {"log_mhi": "gas"}),
+        ("name,log_mhi,log_mhi_limit\na,,<9\nb,10,\nc,,\n", None),
+    ],
+)
+def test_a_mass_after_a_less_than_sign_is_a_limit(inputs_of, text, columns):
+    inputs = inputs_of(text, columns, need=("hi",))
+    assert inputs["log_mhi"] == approx([nan, 10, nan], nan_ok=True)
+    assert inputs["log_mhi_limit"] == approx([9, nan, nan], nan_ok=True)
+
+
+def test_zeros_for_missing_masses_do_not_condemn_the_column(inputs_of):
+    assert inputs_of("name,log_mstar\na,0\nb,0\nc,9.5\n")["log_mstar"] == [0, 0, 9.5]
+
+
+def test_specific_rates_are_not_taken_for_rates(inputs_of):
+    with pytest.raises(HifracError, match="specific rates"):
+        inputs_of("name,log_sfr\na,-10.2\nb,-11\nc,-9.6\n")
+
+
+def test_a_separation_called_distance_does_not_beat_the_redshift(inputs_of):
+    separations = "z,distance\n0.03,12\n0.02,20\n"
+    with pytest.raises(HifracError, match="may not be a distance in Mpc"):
+        inputs_of(separations)
+    assert "distance_mpc" not in inputs_of(separations, {"distance_mpc": ""})
+    assert inputs_of(separations, {"distance_mpc": "distance"})["distance_mpc"] == [12, 20]
+    assert inputs_of(separations.replace("distance", "distance_mpc"))["distance_mpc"] == [12, 20]
+    assert inputs_of("z,distance\n0.03,90\n0.009,16.5\n")["distance_mpc"] == [90, 16.5]

@@ -1,7 +1,7 @@
 """The versioned configurations from which the shipped models are rebuilt."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import yaml
 from pydantic import (
@@ -13,6 +13,7 @@ from pydantic import (
     PositiveInt,
     TypeAdapter,
     ValidationError,
+    model_validator,
 )
 
 from hifrac.errors import HifracError
@@ -72,6 +73,12 @@ class PopulationRecipe(_Recipe):
     teacher: TeacherSettings
     student: StudentSettings
     calibration: Calibration
+
+    @model_validator(mode="after")
+    def _heads_share_the_teachers(self) -> Self:
+        if self.teacher.members % self.student.members:
+            raise ValueError("teacher.members must be a multiple of student.members")
+        return self
 
 
 class DetectionsRecipe(_Recipe):

@@ -11,10 +11,13 @@ from hifrac.tables.arrays import Rows, joined
 _OURS_BESIDE = {
     "hifrac_model": re.compile(r"log_(mhi|gs)_(p\d+|mean|std|std_aleatoric|std_epistemic)"),
     "alfalfa_status": re.compile(r"alfalfa_.*|match_.*|log_mhi(_err|_limit)?"),
-    "hi_status": re.compile(r"hi_row|match_.*|log_mhi(_err)?"),
-    "plan_flags": re.compile(r"plan_.*|p_detect.*|time_hours|(flux|w50)_p\d\d_.*"),
+    "hi_status": re.compile(r"hi_row|match_.*|log_mhi(_err|_limit)?"),
+    "plan_flags": re.compile(r"plan_.*|p_detect.*|(flux|w50)_p\d\d_.*"),
+    "plan_on_source_min": re.compile(r"time_hours"),
     "log_mhi_source": re.compile(r"log_mhi_(best.*|source)"),
 }
+# Only some kinds of plan write these, and they must not outlive their plan.
+_PLAN_ONLY = re.compile(r"plan_(rank|on_source_min|rms_mjy)|p_detect_(\d+min|if_observed)|time_hours")
 
 
 def described(name: str, type: pa.DataType, description: str | None, unit: str | None = None) -> pa.Field:
@@ -30,14 +33,20 @@ def field_text(field: pa.Field, key: str) -> str:
 
 def kept_names(existing: Sequence[str], new: Sequence[str]) -> list[str | None]:
     """What each existing column is called once `new` is added: None for our own earlier results."""
-    patterns = [pattern for marker, pattern in _OURS_BESIDE.items() if marker in existing]
+    replanned = "plan_flags" in new
+    patterns = [
+        pattern
+        for marker, pattern in _OURS_BESIDE.items()
+        if marker in existing and (marker in new or (replanned and marker.startswith("plan_")))
+    ]
     whole_earlier_set = len(new) > 1 and set(new) <= set(existing)
     taken = {*existing, *new}
     names: list[str | None] = []
     for name in existing:
+        is_ours = any(pattern.fullmatch(name) for pattern in patterns)
         if name not in new:
-            names.append(name)
-        elif whole_earlier_set or name.startswith("hifrac_") or any(p.fullmatch(name) for p in patterns):
+            names.append(None if is_ours and _PLAN_ONLY.fullmatch(name) else name)
+        elif whole_earlier_set or name.startswith("hifrac_") or is_ours:
             names.append(None)
         else:
             while name in taken:

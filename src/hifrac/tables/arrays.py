@@ -46,6 +46,13 @@ def from_numpy(values: np.ndarray, missing: np.ndarray | None = None) -> pa.Arra
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, data])
 
 
+def take_rows(rows: Rows, indices: np.ndarray) -> Rows:
+    """These rows, in this order. Arrow cannot pick from the view types that Polars writes, so they are converted."""
+    plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+    schema = pa.schema((f.with_type(plain.get(f.type, f.type)) for f in rows.schema), rows.schema.metadata)
+    return (rows if schema == rows.schema else rows.cast(schema)).take(from_numpy(indices))
+
+
 def numpy_dtype(kind: pa.DataType) -> np.dtype:
     """The dtype of a numeric or boolean Arrow type."""
     if pa.types.is_boolean(kind):

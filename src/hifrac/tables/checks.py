@@ -8,15 +8,18 @@ from dataclasses import replace
 import numpy as np
 
 from hifrac.errors import HifracError
-from hifrac.tables.conventions.inputs import COLOURS, LOG_MASSES, MAGNITUDES, Inputs
-from hifrac.tables.header import Header
-from hifrac.tables.terms import Cells, Term, Unclear
+from hifrac.tables import units
+from hifrac.tables.conventions.inputs import COLOURS, LIGHT_SPEED_KMS, LOG_MASSES, MAGNITUDES, Inputs
+from hifrac.tables.header import OUR_H0, Header
+from hifrac.tables.terms import Cells, Term, Unclear, log10, within
 
 _NAMES_SHOWN = 40
 _WHOLE_COLUMN_SHARE = 0.9
 # A value or two out of range are bad rows, which get flags. These mistakes are plain from a single one.
 _PLAIN_FROM_ONE_ROW = (*MAGNITUDES, *LOG_MASSES, "redshift", "cz_kms", "absmag_r", "absmag_i")
 _FEWEST_ROWS = 3
+# Beyond this redshift, no real distance is a factor of two from Hubble's law.
+_HUBBLE_FLOW_REDSHIFT, _WIDEST_DISAGREEMENT_DEX = 0.01, 0.3
 
 
 def _mistakes(key: str, name: str) -> list[tuple[float, float, str]]:
@@ -45,7 +48,10 @@ def _mistakes(key: str, name: str) -> list[tuple[float, float, str]]:
         "axis_ratio": [(1, np.inf, "they look like a/b or an inclination, and it must be b/a")],
         "dec": [(90, np.inf, "declination cannot exceed 90°. Are ra and dec swapped?")],
         "ra": [(360, np.inf, "right ascension cannot exceed 360°. Write hhmmss as hh:mm:ss")],
-        "log_sfr": [(4, np.inf, "they look like linear rates, and it must be log10 of solar masses a year")],
+        "log_sfr": [
+            (4, np.inf, "they look like linear rates, and it must be log10 of solar masses a year"),
+            (-16, -8, "they look like specific rates. Add log_mstar to them"),
+        ],
         "r50_arcsec": [(0, 0.05, f"they look like degrees. {declare} '{name} [deg]'")],
         **{colour: [(10, 40, "they look like magnitudes, not colours")] for colour in COLOURS},
     }
@@ -55,8 +61,9 @@ def _mistakes(key: str, name: str) -> list[tuple[float, float, str]]:
 def _mostly_within(batches: Iterable[np.ndarray], low: float, high: float, fewest: int) -> bool:
     inside = usable = 0
     for values in batches:
+        values = values[np.isfinite(values) & (values != 0)]  # Many catalogues write 0 for no value.
         inside += int(((values > low) & (values < high)).sum())
-        usable += int((np.isfinite(values) & (values != 0)).sum())
+        usable += len(values)
     return inside >= max(fewest, _WHOLE_COLUMN_SHARE * usable)
 
 
@@ -94,6 +101,21 @@ def problem_with(header: Header, key: str, term: Term) -> str | None:
                 f"{cause}. To ignore it, use --column {key}="
             )
     return None
+
+
+def check_distance(header: Header, distance: Term, redshift: Term) -> None:
+    """A column called `distance` or `dist`, with no unit, is often a cross-match's separation."""
+    name = distance.columns()[0]
+    if not units.is_blank(header.unit(name)):
+        return
+    hubble_mpc = within(redshift, above=_HUBBLE_FLOW_REDSHIFT) * (LIGHT_SPEED_KMS / OUR_H0)
+    offset_dex = header.typical(log10(distance / hubble_mpc))
+    if abs(offset_dex) > _WIDEST_DISAGREEMENT_DEX:
+        raise HifracError(
+            f"The column {name} may not be a distance in Mpc: it is typically {10**offset_dex:.2g} times what the "
+            f"redshift gives. If it is a separation or the like, use --column distance_mpc= to ignore it. "
+            f"If it is right, use --column distance_mpc={shlex.quote(name)}"
+        )
 
 
 def listed(names: Sequence[str]) -> str:

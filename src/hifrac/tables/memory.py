@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from hifrac.tables.append import append_columns, kept_names
-from hifrac.tables.arrays import from_numpy
+from hifrac.tables.arrays import take_rows
 from hifrac.tables.source import Catalog, is_instance, is_path, open_catalog
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def with_columns(catalog: Catalog, new: pa.Table, rows: np.ndarray | None = None
         return _extend_astropy(catalog, new, rows)
     with open_catalog(catalog) as source:
         table = source.read_all()
-    return like(catalog, append_columns(table if rows is None else table.take(from_numpy(rows)), new))
+    return like(catalog, append_columns(table if rows is None else take_rows(table, rows), new))
 
 
 def _plain(schema: pa.Schema) -> pa.Schema:
@@ -69,7 +69,10 @@ def _to_frame(table: pa.Table) -> "pandas.DataFrame":
 def _extend_frame(frame: "pandas.DataFrame", new: pa.Table, rows: np.ndarray | None) -> "pandas.DataFrame":
     import pandas
 
-    frame = frame if rows is None else frame.iloc[rows]
+    if rows is not None:
+        # Columns straight from a FITS file are big-endian, and pandas cannot pick rows from those.
+        swapped = {name: kind for name, kind in frame.dtypes.items() if not getattr(kind, "isnative", True)}
+        frame = frame.astype({name: kind.newbyteorder("=") for name, kind in swapped.items()}).iloc[rows]
     changes = {
         old: name
         for old, name in zip(frame.columns, kept_names(list(frame.columns), new.schema.names), strict=True)

@@ -11,7 +11,7 @@ import pyarrow as pa
 from hifrac.errors import HifracError
 from hifrac.progress import notes
 from hifrac.tables import choices, units
-from hifrac.tables.checks import check_needs, problem_with
+from hifrac.tables.checks import check_distance, check_needs, problem_with
 from hifrac.tables.conventions.inputs import (
     HI_INPUTS,
     LIGHT_SPEED_KMS,
@@ -22,6 +22,7 @@ from hifrac.tables.conventions.inputs import (
     present,
     with_logarithmic_errors,
 )
+from hifrac.tables.conventions.limits import with_signed_limits
 from hifrac.tables.conventions.nsa import assumed_h0
 from hifrac.tables.conventions.recognition import ATLAS, recognise
 from hifrac.tables.header import Header
@@ -105,6 +106,8 @@ def read_columns(
         # Naming the column that a survey's conventions read anyway must not switch off their conversions.
         chosen = {key: term for key, term in chosen.items() if not (surveys and _confirms(term, fixed.get(key)))}
     candidates = with_logarithmic_errors(header, present(choices.overridden(found, chosen) | chosen))
+    if chosen.get("log_mhi_limit", True):  # unless the user has switched limits off
+        candidates = with_signed_limits(header, candidates)
     inputs = {}
     for key, term in candidates.items():
         if problem := problem_with(header, key, term):
@@ -127,6 +130,8 @@ def read_columns(
                 first(inputs[key], velocity / LIGHT_SPEED_KMS) if key in inputs else velocity / LIGHT_SPEED_KMS
             )
     inputs = {key: inputs[key] for key in NAMES if key in inputs and key.removesuffix("_err") in inputs}
+    if {"distance_mpc", "redshift"} <= inputs.keys() and "distance_mpc" not in chosen | fixed:
+        check_distance(header, inputs["distance_mpc"], inputs["redshift"])
     check_needs(source.label, header, inputs, need)
     for name in raw:
         inputs[f"column:{name}"] = header.cells(*choices.their_column(header, name, f"The model needs {name}"))

@@ -5,17 +5,19 @@ A formula that needs a column which the table lacks is `ABSENT`, and false.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from hifrac.tables.angles import parse_angles
 from hifrac.tables.arrays import Rows
 from hifrac.tables.numbers import element, mark_sentinels, matches, parse_numbers, trimmed
 
 Cache = dict["Term", np.ndarray]
+LIMIT_SIGN = r"^(<=?|≤)\s*"
 
 
 class Term:
@@ -103,6 +105,15 @@ class Matching(Cells):
 
 
 @dataclass(frozen=True)
+class Bounds(Cells):
+    """Numbers that may follow the sign of an upper limit."""
+
+    def evaluate(self, rows: Rows, cache: Cache) -> np.ndarray:
+        cells = pc.replace_substring_regex(trimmed(rows[self.name]), LIMIT_SIGN, "")
+        return mark_sentinels(parse_numbers(cells, self.decimal_mark))
+
+
+@dataclass(frozen=True)
 class Unclear(Term):
     """A reading that the user must settle. It stops the run only if nothing else supplies the input."""
 
@@ -154,6 +165,13 @@ def formula(function: Callable[..., Any], template: str, *operands: Term | float
 def labelled(term: Term, text: str) -> Term:
     """The same values, described in fewer words."""
     return formula(np.asarray, text, term, spreads=False)
+
+
+def as_bounds(term: Term) -> Term:
+    """The same formula, reading a cell such as `<9.1` as 9.1."""
+    if isinstance(term, Formula):
+        return replace(term, operands=tuple(map(as_bounds, term.operands)))
+    return Bounds(term.name, decimal_mark=term.decimal_mark) if type(term) is Cells else term
 
 
 def _first_finite(*options: np.ndarray) -> np.ndarray:

@@ -2,8 +2,9 @@
 
 from hifrac.tables import units
 from hifrac.tables.conventions.inputs import BANDS, COLOURS, NAMES, Inputs, declared_key, find_input, present, read_as
+from hifrac.tables.conventions.limits import flagged_limits
 from hifrac.tables.header import Header
-from hifrac.tables.terms import ABSENT, Matching, Term, Unclear, apparent, first, labelled, where
+from hifrac.tables.terms import ABSENT, Matching, Term, Unclear, apparent, labelled
 
 _STEMS = {
     "cz_kms": "cz",
@@ -60,24 +61,11 @@ def our_names(header: Header) -> Inputs:
         if base.endswith("_kpc"):
             aliases = _physical_radii(header, key, aliases)
         inputs[key] = find_input(header, key, *aliases)
-    inputs |= _flagged_limits(header, inputs)
+    inputs |= flagged_limits(header, inputs)
     redshifts = header.called("redshift") or header.called("z")
     in_velocity_units = [name for name in redshifts if declared_key(header, "redshift", name) == "cz_kms"]
     inputs["cz_kms"] = inputs["cz_kms"] or find_input(header, "cz_kms", *in_velocity_units)
     return present(inputs)
-
-
-def _flagged_limits(header: Header, inputs: Inputs) -> Inputs:
-    """Journal tables mark an upper limit with `<` in a column l_NAME."""
-    mass = inputs["log_mhi"]
-    flag = f"l_{mass.columns()[0]}" if mass.columns() else None
-    if flag not in header.names:
-        return {}
-    is_limit = Matching(str(flag), pattern="[<≤]")
-    return {
-        "log_mhi": where(mass, is_limit, below=1),
-        "log_mhi_limit": first(inputs["log_mhi_limit"], where(mass, is_limit, above=0)),
-    }
 
 
 def _physical_radii(header: Header, key: str, aliases: tuple[str, ...]) -> tuple[str, ...]:

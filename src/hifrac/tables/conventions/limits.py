@@ -1,0 +1,36 @@
+"""Upper limits on HI that are written with `<`, in a flag column or in the cell itself."""
+
+from hifrac.tables.conventions.inputs import Inputs
+from hifrac.tables.header import Header
+from hifrac.tables.terms import ABSENT, LIMIT_SIGN, Matching, Term, as_bounds, first, labelled, where
+
+
+def _divided(inputs: Inputs, mass: Term, is_limit: Term) -> Inputs:
+    return {
+        "log_mhi": where(mass, is_limit, below=1),
+        "log_mhi_limit": first(inputs.get("log_mhi_limit", ABSENT), where(mass, is_limit, above=0)),
+    }
+
+
+def flagged_limits(header: Header, inputs: Inputs) -> Inputs:
+    """Journal tables mark an upper limit with `<` in a column l_NAME."""
+    mass = inputs["log_mhi"]
+    flag = f"l_{mass.columns()[0]}" if mass.columns() else ""
+    return _divided(inputs, mass, Matching(flag, pattern="[<≤]")) if flag in header.names else {}
+
+
+def with_signed_limits(header: Header, inputs: Inputs) -> Inputs:
+    """Tables typed by hand have `<9.1`, among the masses or in a column of limits."""
+
+    def signs(key: str) -> Term:
+        names = inputs.get(key, ABSENT).columns()
+        if not names or header.first_text(names[0]) is None:
+            return ABSENT
+        signed = Matching(names[0], pattern=LIMIT_SIGN)
+        return labelled(signed, "(it has <)") if header.sampled(signed).any() else ABSENT
+
+    if signs("log_mhi_limit"):
+        inputs = inputs | {"log_mhi_limit": as_bounds(inputs["log_mhi_limit"])}
+    if is_limit := signs("log_mhi"):
+        inputs = inputs | _divided(inputs, as_bounds(inputs["log_mhi"]), is_limit)
+    return inputs
