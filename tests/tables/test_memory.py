@@ -41,6 +41,13 @@ MATCH = ["alfalfa_status", "log_mhi", "log_mhi_err"]
         ),
         (["time_hours", "plan_flags"], ["p_detect", "plan_flags"], ["time_hours", None]),
         (["time_hours", "plan_flags"], ["time_hours", "plan_rank", "plan_flags"], ["time_hours_input", None]),
+        (["log_mhi_p50", "hifrac_model"], ["plan_flags", "hifrac_model"], ["log_mhi_p50", "hifrac_model_input"]),
+        (
+            ["log_mhi_p50", "hifrac_model_input", "hifrac_model"],
+            ["plan_flags", "hifrac_model"],
+            ["log_mhi_p50", "hifrac_model_input", None],
+        ),
+        (["log_mhi_p50", "hifrac_model_input", "hifrac_model"], ["log_mhi_p50", "hifrac_model"], [None] * 3),
         (["plan_rank", "plan_flags"], MATCH, ["plan_rank", "plan_flags"]),
     ],
 )

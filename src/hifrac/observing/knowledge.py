@@ -93,7 +93,7 @@ def joined(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
 
 
 @dataclass(frozen=True)
-class Sample:
+class ModelledCatalog:
     """A catalogue's recognised columns and a model. Mixtures are large, so they are made on demand."""
 
     model: Model
@@ -102,8 +102,8 @@ class Sample:
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 
-    def without_hi(self) -> "Sample":
-        return Sample(self.model, {k: values for k, values in self.columns.items() if k not in HI_COLUMNS})
+    def without_hi(self) -> "ModelledCatalog":
+        return ModelledCatalog(self.model, {k: values for k, values in self.columns.items() if k not in HI_COLUMNS})
 
     def properties(self, *names: str) -> list[np.ndarray]:
         """These attributes of `Galaxies` for every row, without running the model."""

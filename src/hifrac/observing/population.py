@@ -8,7 +8,7 @@ import numpy as np
 from hifrac.galaxies.flags import Flag
 from hifrac.observing.draws import draw, zero_point_sigmas
 from hifrac.observing.groups import Grouping
-from hifrac.observing.knowledge import Knowledge, Sample, joined
+from hifrac.observing.knowledge import Knowledge, ModelledCatalog, joined
 from hifrac.observing.sums import MASS_EDGES, MASS_STEP_DEX, Basis, Members, Sums, add_up, basis_of, count_by_mass
 
 LEVELS = {"": 0.5, "_p16": 0.16, "_p84": 0.84, "_p025": 0.025, "_p975": 0.975}
@@ -52,7 +52,7 @@ class Population:
         return int((below & (self.galaxies["log_mhi_source"] != Basis.MEASURED)).sum())
 
 
-def take_census(sample: Sample, request: Request) -> Population:
+def take_census(sample: ModelledCatalog, request: Request) -> Population:
     n_rows, groupings = len(sample), request.groupings
     weights = np.ones(n_rows) if request.weights is None else request.weights
     scale = np.nanmax(weights, initial=0) or 1.0  # Sums are in single precision.

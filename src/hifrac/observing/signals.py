@@ -6,7 +6,7 @@ from hifrac.galaxies import hi
 from hifrac.observing import detection
 from hifrac.observing.access import PlanFlag, velocity_kms
 from hifrac.observing.confusion import neighbour_arcmin
-from hifrac.observing.knowledge import Knowledge, Sample
+from hifrac.observing.knowledge import Knowledge, ModelledCatalog
 from hifrac.observing.telescopes import Instrument, Telescope
 
 QUANTILES = {"p16": 0.16, "p50": 0.5, "p84": 0.84}
@@ -43,7 +43,7 @@ def chance_against_time(known: Knowledge, telescope: Telescope, snr: float) -> d
 
 
 def beam_flags(
-    sample: Sample, rows: np.ndarray, instrument: Instrument, size_in_beams: np.ndarray
+    sample: ModelledCatalog, rows: np.ndarray, instrument: Instrument, size_in_beams: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The RESOLVED and CONFUSED flags of these rows, and the angle to the neighbour behind the latter."""
     neighbours = np.full(len(rows), np.nan)

@@ -9,7 +9,7 @@ from hifrac.errors import HifracError
 from hifrac.observing import detection
 from hifrac.observing.access import SKIP, count_skipped, describe_skipped
 from hifrac.observing.allocation import SKIPPED, InOrder, MostDetections
-from hifrac.observing.knowledge import Knowledge, Sample
+from hifrac.observing.knowledge import Knowledge, ModelledCatalog
 from hifrac.observing.telescopes import Telescope
 from hifrac.observing.yields import NO_YIELD, Yield, forecast_yield, representatives
 
@@ -55,7 +55,13 @@ class Programme:
     """The best use of a telescope on a sample, for any budget up to twice `hours`."""
 
     def __init__(
-        self, sample: Sample, flags: np.ndarray, telescope: Telescope, hours: float, snr: float, ranking: Ranking
+        self,
+        sample: ModelledCatalog,
+        flags: np.ndarray,
+        telescope: Telescope,
+        hours: float,
+        snr: float,
+        ranking: Ranking,
     ) -> None:
         self._sample, self._telescope, self._snr, self._ranking = sample, telescope, snr, ranking
         self._hours, self.skipped = hours, count_skipped(flags)

@@ -18,6 +18,8 @@ _OURS_BESIDE = {
 }
 # Only some kinds of plan write these, and they must not outlive their plan.
 _PLAN_ONLY = re.compile(r"plan_(rank|on_source_min|rms_mjy)|p_detect_(\d+min|if_observed)|time_hours")
+# Predictions that pass through `plan` or `census` keep the name of the model that made them.
+_EARLIER_MODEL = "hifrac_model_input"
 
 
 def described(name: str, type: pa.DataType, description: str | None, unit: str | None = None) -> pa.Field:
@@ -40,12 +42,16 @@ def kept_names(existing: Sequence[str], new: Sequence[str]) -> list[str | None]:
         if marker in existing and (marker in new or (replanned and marker.startswith("plan_")))
     ]
     whole_earlier_set = len(new) > 1 and set(new) <= set(existing)
+    predictions_stay = "log_mhi_p50" in existing and "log_mhi_p50" not in new
     taken = {*existing, *new}
     names: list[str | None] = []
     for name in existing:
         is_ours = any(pattern.fullmatch(name) for pattern in patterns)
         if name not in new:
-            names.append(None if is_ours and _PLAN_ONLY.fullmatch(name) else name)
+            outdated = (is_ours and _PLAN_ONLY.fullmatch(name)) or (name == _EARLIER_MODEL and "log_mhi_p50" in new)
+            names.append(None if outdated else name)
+        elif name == "hifrac_model" and predictions_stay and _EARLIER_MODEL not in existing:
+            names.append(_EARLIER_MODEL)
         elif whole_earlier_set or name.startswith("hifrac_") or is_ours:
             names.append(None)
         else:

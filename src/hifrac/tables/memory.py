@@ -71,7 +71,9 @@ def _extend_frame(frame: "pandas.DataFrame", new: pa.Table, rows: np.ndarray | N
 
     if rows is not None:
         # Columns straight from a FITS file are big-endian, and pandas cannot pick rows from those.
-        swapped = {name: kind for name, kind in frame.dtypes.items() if not getattr(kind, "isnative", True)}
+        swapped = {
+            name: kind for name, kind in frame.dtypes.items() if isinstance(kind, np.dtype) and not kind.isnative
+        }
         frame = frame.astype({name: kind.newbyteorder("=") for name, kind in swapped.items()}).iloc[rows]
     changes = {
         old: name

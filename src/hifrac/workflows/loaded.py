@@ -14,10 +14,10 @@ from hifrac.errors import HifracError
 from hifrac.galaxies.flags import Flag
 from hifrac.models import outputs
 from hifrac.models.model import DISTANCE_FEATURE, Model
-from hifrac.observing.knowledge import Sample, joined
+from hifrac.observing.knowledge import ModelledCatalog, joined
 from hifrac.progress import notes
 from hifrac.tables.append import append_columns, field_text
-from hifrac.tables.arrays import Column, from_numpy
+from hifrac.tables.arrays import Column, take_rows
 from hifrac.tables.choices import their_column
 from hifrac.tables.header import Header
 from hifrac.tables.memory import like, with_columns
@@ -43,7 +43,7 @@ class Loaded:
     held: pa.Table | None  # None for a large file, which is read again
     stamp: tuple[int, int] | None
     header: Header
-    sample: Sample
+    sample: ModelledCatalog
     provenance: dict[str, str]
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
@@ -87,9 +87,9 @@ class Loaded:
         wanted = np.zeros(len(self.sample), bool)
         wanted[rows] = True
         found = pa.Table.from_batches(
-            batch.filter(from_numpy(wanted[span])) for span, batch in self._numbered_batches()
+            take_rows(batch, np.flatnonzero(wanted[span])) for span, batch in self._numbered_batches()
         )
-        return found.take(from_numpy(np.searchsorted(np.sort(rows), rows)))
+        return take_rows(found, np.searchsorted(np.sort(rows), rows))
 
     def extended_as_given(self, new: pa.Table, rows: np.ndarray | None = None) -> Any:
         """As the kind of table that the caller brought."""
@@ -138,7 +138,7 @@ def load_sample(
         raise HifracError(f"{source.label} has no rows.")
     if DISTANCE_FEATURE in model.features:
         notes.info("%s describes galaxies that were detected, and overestimates the HI of others.", model.name)
-    sample = Sample(model, joined(parts))
+    sample = ModelledCatalog(model, joined(parts))
     table = pa.Table.from_batches(held, source.schema) if held else None
     sample = sample.without_hi() if ignore_hi else sample
     return Loaded(catalog, output, table, stamp, header, sample, provenance(model, reading))

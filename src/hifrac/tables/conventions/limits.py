@@ -6,9 +6,13 @@ from hifrac.tables.terms import ABSENT, LIMIT_SIGN, Matching, Term, as_bounds, f
 
 
 def _divided(inputs: Inputs, mass: Term, is_limit: Term) -> Inputs:
+    def kept(term: Term, words: str) -> Term:
+        return labelled(term, f"{mass} {words} marked <".replace("{", "{{").replace("}", "}}"))
+
+    limit = kept(where(mass, is_limit, above=0), "where")
     return {
-        "log_mhi": where(mass, is_limit, below=1),
-        "log_mhi_limit": first(inputs.get("log_mhi_limit", ABSENT), where(mass, is_limit, above=0)),
+        "log_mhi": kept(where(mass, is_limit, below=1), "unless"),
+        "log_mhi_limit": first(inputs.get("log_mhi_limit", ABSENT), limit),
     }
 
 
@@ -27,7 +31,7 @@ def with_signed_limits(header: Header, inputs: Inputs) -> Inputs:
         if not names or header.first_text(names[0]) is None:
             return ABSENT
         signed = Matching(names[0], pattern=LIMIT_SIGN)
-        return labelled(signed, "(it has <)") if header.sampled(signed).any() else ABSENT
+        return signed if header.sampled(signed).any() else ABSENT
 
     if signs("log_mhi_limit"):
         inputs = inputs | {"log_mhi_limit": as_bounds(inputs["log_mhi_limit"])}
