@@ -112,7 +112,7 @@ def test_the_command_writes_a_report_in_which_a_users_text_stays_text(cli, catal
     assert page.count("<img") == 3
     assert pd.read_csv(folder / "census_draws.csv").shape == (len(catalog), 4)
     assert pd.read_csv(folder / "census_galaxies.csv")["objID"].equals(catalog["objID"])
-    assert "is the input file" in cli("census", folder / "census_galaxies.csv", "-o", folder).err
+    assert "is an input file" in cli("census", folder / "census_galaxies.csv", "-o", folder).err
 
 
 @pytest.mark.parametrize(

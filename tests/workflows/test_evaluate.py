@@ -96,3 +96,17 @@ def test_mistakes_get_a_message_and_cost_no_input(cli, survey, tmp_path):
     for empty in survey[:0], survey[:5].assign(log_mhi=np.nan, log_mhi_limit=np.nan):
         with pytest.raises(hifrac.HifracError, match="No row"):
             hifrac.evaluate(empty)
+
+
+def test_text_is_copied_as_typed_while_the_result_holds_numbers(tmp_path):
+    (tmp_path / "mine.csv").write_text("plate,log_mstar,log_mhi\n1.10,9.50,9.40\n1.20,9.00,9.10\n")
+    result = hifrac.evaluate(tmp_path / "mine.csv", tmp_path / "out")
+    assert (tmp_path / "out/evaluated_galaxies.csv").read_text().splitlines()[1].startswith("1.10,9.50,9.40,")
+    assert result.table["log_mstar"].tolist() == [9.5, 9]
+
+
+def test_the_result_is_of_the_table_as_it_was(survey):
+    frame = survey[:20].copy()
+    result = hifrac.evaluate(frame)
+    frame.index = frame.index[::-1]
+    assert result.table.index.tolist() == list(range(20))

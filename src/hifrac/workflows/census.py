@@ -20,17 +20,17 @@ from hifrac.progress import notes
 from hifrac.tables.memory import like
 from hifrac.tables.reading import numeric
 from hifrac.tables.source import Catalog, is_path
-from hifrac.tables.writing import STANDARD_STREAM, is_plain_text, write_table
+from hifrac.tables.writing import write_table
 from hifrac.workflows import census_columns
 from hifrac.workflows.loaded import Loaded, load_sample
 from hifrac.workflows.new_columns import as_table, words
+from hifrac.workflows.scoring import check_folder, check_format, stand_in
 
 FEWEST_DRAWS, MOST_DRAWS = 40, 10_000
 MOST_EXPORTED_VALUES = 200_000_000
 MOST_GROUPINGS = 10
 # No survey finds ten galaxies in a cubic megaparsec, so weights that sum to more are not 1/Vmax.
 MOST_PER_MPC3 = 10.0
-FORMATS = ("csv", "fits", "parquet", "ecsv", "vot", "tsv")
 
 
 @dataclass(frozen=True)
@@ -91,12 +91,11 @@ def census(
     function. A galaxy is gas-rich where M_HI/M* exceeds `gas_rich`. `export_draws` keeps that many draws.
     """
     _check_options(volume, gas_rich, draws, export_draws, table_format, seed)
-    folder = None if output is None else Path(output).expanduser()
-    files = {} if folder is None else _files(folder, table_format, catalog)
-    # The folder may not exist yet. Any plain text output has the table's cells passed through as typed.
-    kind_of_output = STANDARD_STREAM if files and is_plain_text(files["galaxies"]) else None
+    names = {name: f"census_{name}.{table_format}" for name in ("galaxies", "draws")}
+    names |= {"groups": "census.csv", "mass_function": "mass_function.csv"}
+    folder = None if output is None else check_folder(output, [catalog], ["report.html", *names.values()])
     loaded = load_sample(
-        catalog, kind_of_output, load(model), columns, ignore_hi=ignore_hi, h0=h0, mass_scale=mass_scale
+        catalog, stand_in(folder, table_format), load(model), columns, ignore_hi=ignore_hi, h0=h0, mass_scale=mass_scale
     )
     n_rows = len(loaded.sample)
     if n_rows * export_draws > MOST_EXPORTED_VALUES:
@@ -121,7 +120,7 @@ def census(
     if not is_path(catalog):
         _ = result.table  # now, before the caller can change theirs
     if folder is not None:
-        _write(result, loaded, folder, files)
+        _write(result, loaded, folder, {key: folder / name for key, name in names.items()})
     return result
 
 
@@ -135,21 +134,9 @@ def _check_options(
         raise HifracError(f"--draws takes {FEWEST_DRAWS} to {MOST_DRAWS:,}; got {draws:,}.")
     if not 0 <= export_draws <= (draws or MOST_DRAWS):
         raise HifracError(f"--export-draws takes 0 to {draws or MOST_DRAWS:,}; got {export_draws:,}.")
-    if table_format not in FORMATS:
-        raise HifracError(f"--format takes {', '.join(FORMATS)}; got {table_format!r}.")
+    check_format(table_format)
     if seed < 0:
         raise HifracError(f"--seed takes a whole number from 0; got {seed}.")
-
-
-def _files(folder: Path, table_format: str, catalog: Catalog) -> dict[str, Path]:
-    if str(folder) == STANDARD_STREAM or (folder.exists() and not folder.is_dir()):
-        raise HifracError(f"Cannot write to {folder}: census writes several files, so -o takes a folder.")
-    files = {name: folder / f"census_{name}.{table_format}" for name in ("galaxies", "draws")}
-    files |= {"groups": folder / "census.csv", "mass_function": folder / "mass_function.csv"}
-    for path in files.values():
-        if is_path(catalog) and path.resolve() == Path(catalog).expanduser().resolve():
-            raise HifracError(f"The output {path} is the input file. Choose another folder for the output.")
-    return files
 
 
 def _weights(loaded: Loaded, column: str | None, volume: float | None) -> tuple[np.ndarray | None, bool]:

@@ -19,14 +19,13 @@ from hifrac.surveys.own import Depth, described, own_survey, selection_is_unknow
 from hifrac.tables.append import append_columns
 from hifrac.tables.memory import like, with_columns
 from hifrac.tables.reading import load_columns
-from hifrac.tables.source import Catalog, is_path
+from hifrac.tables.source import Catalog, is_path, open_catalog
 from hifrac.tables.writing import write_table
 from hifrac.validation.calibration import check_calibration
 from hifrac.validation.summary import Summary, metrics_row, summarise
-from hifrac.workflows.census import FORMATS
 from hifrac.workflows.predict import provenance
 from hifrac.workflows.scored_rows import Scored, galaxy_columns, score_survey
-from hifrac.workflows.scoring import check_folder, metrics_table, seen_in_training
+from hifrac.workflows.scoring import check_folder, check_format, metrics_table, seen_in_training, stand_in
 
 MOST_MODELS = 6
 UNKNOWN_SELECTION = (
@@ -93,8 +92,7 @@ def evaluate(
     `flux_limit`, in Jy km/s, is the depth of a catalogue that has no upper limits.
     """
     depth = Depth(flux_limit, blank_is_undetected)
-    if table_format not in FORMATS:
-        raise HifracError(f"--format takes {', '.join(FORMATS)}; got {table_format!r}.")
+    check_format(table_format)
     galaxies_name = f"evaluated_galaxies.{table_format}"
     folder = None if output is None else check_folder(output, [catalog], ["report.html", "metrics.csv", galaxies_name])
     others = [compare] if isinstance(compare, str | os.PathLike | Model) else compare
@@ -132,11 +130,17 @@ def evaluate(
             rows.append(metrics_row(summarise(part.with_errors), variant="with_errors", **names))
     new = galaxy_columns(main, survey)
     result = Evaluation(summaries, cautions, scored, metrics_table(rows), new, catalog, table)
+    if not is_path(catalog):
+        _ = result.table  # now, before the caller can change theirs
     if folder is not None:
         from hifrac.workflows.evaluation_page import write_evaluation_page
 
         folder.mkdir(parents=True, exist_ok=True)
         write_table(folder / "metrics.csv", result._metrics)
+        if stand_in(folder, table_format) and is_path(catalog) and Path(catalog).expanduser().is_file():
+            # Read again, so that text is copied as typed while the result's table keeps its numbers.
+            with open_catalog(catalog, output=folder / galaxies_name) as source:
+                table = source.read_all()
         write_table(folder / galaxies_name, append_columns(table, new), provenance(main, reading))
         write_evaluation_page(folder, survey, scored, summaries, cautions, new, provenance(main, reading))
     return result

@@ -1,4 +1,4 @@
-"""What `evaluate` and `train` share: the checks before a report, and its files."""
+"""What the commands that write a report share: the checks before it, and its files."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -12,10 +12,11 @@ from hifrac.errors import HifracError
 from hifrac.models.model import SHIPPED, Model
 from hifrac.tables.atomic import check_destination
 from hifrac.tables.source import is_path
-from hifrac.tables.writing import write_table
+from hifrac.tables.writing import STANDARD_STREAM, is_plain_text, write_table
 from hifrac.validation.scores import GalaxyScores
 from hifrac.validation.summary import Summary, metrics_row
 
+FORMATS = ("csv", "fits", "parquet", "ecsv", "vot", "tsv")
 TRAINING_SURVEYS = ("xGASS", "RESOLVE", "ECO", "ALFALFA-SDSS")
 TRAINING_METHOD = (
     "The galaxies were divided into five parts at random, and each part was scored by a fit to the other four; of a "
@@ -24,11 +25,21 @@ TRAINING_METHOD = (
 )
 
 
+def check_format(table_format: str) -> None:
+    if table_format not in FORMATS:
+        raise HifracError(f"--format takes {', '.join(FORMATS)}; got {table_format!r}.")
+
+
+def stand_in(folder: Path | None, table_format: str) -> str | None:
+    """The `output` to open a catalogue with, so that text passes through as typed though the folder is not there."""
+    return STANDARD_STREAM if folder is not None and is_plain_text(f"table.{table_format}") else None
+
+
 def check_folder(output: str | os.PathLike, inputs: Sequence[Any], names: Sequence[str], option: str = "-o") -> Path:
     """Refuse a folder where the files `names` cannot be written, or would replace an input."""
     folder = Path(output).expanduser()
     nearest = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
-    if str(folder) == "-" or not nearest.is_dir():
+    if str(folder) == STANDARD_STREAM or not nearest.is_dir():
         raise HifracError(f"Cannot write to {folder}: several files are written, so {option} takes a folder.")
     if not os.access(nearest, os.W_OK):
         raise HifracError(f"Cannot write to {folder}: permission denied.")
