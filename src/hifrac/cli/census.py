@@ -2,8 +2,16 @@
 
 from typing import Annotated
 
-from hifrac.cli.options import CatalogArgument, ColumnOption, H0Option, MassScaleOption, ModelOption, column_choices
-from hifrac.cli.plan import IgnoreHiOption, option
+from hifrac.cli.options import (
+    CatalogArgument,
+    ColumnOption,
+    H0Option,
+    IgnoreHiOption,
+    MassScaleOption,
+    ModelOption,
+    column_choices,
+    option,
+)
 from hifrac.progress import notes
 
 

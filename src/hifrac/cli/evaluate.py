@@ -2,15 +2,17 @@
 
 from typing import Annotated
 
-import typer
-
-from hifrac.cli.options import CatalogArgument, ColumnOption, H0Option, MassScaleOption, ModelOption, column_choices
-from hifrac.cli.plan import option
+from hifrac.cli.options import (
+    BlankOption,
+    CatalogArgument,
+    ColumnOption,
+    H0Option,
+    MassScaleOption,
+    ModelOption,
+    column_choices,
+    option,
+)
 from hifrac.progress import notes
-
-BlankOption = Annotated[
-    bool, typer.Option("--blank-is-undetected", help="Rows without HI were observed to --flux-limit, and not detected.")
-]
 
 
 def command(

@@ -1,6 +1,6 @@
 """Options that several commands share."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -15,22 +15,24 @@ ModelOption = Annotated[
 ]
 ColumnOption = Annotated[
     list[str] | None,
-    typer.Option(
-        "--column", metavar="OURS=THEIRS", help="Read one of our inputs from this column. Repeatable."
-    ),
+    typer.Option("--column", metavar="OURS=THEIRS", help="Read one of our inputs from this column. Repeatable."),
 ]
 H0Option = Annotated[
     float | None,
-    typer.Option(
-        "--h0", help="The H0 that the table's distances, luminosities and masses assume, if not 70."
-    ),
+    typer.Option("--h0", help="The H0 that the table's distances, luminosities and masses assume, if not 70."),
 ]
 MassScaleOption = Annotated[
     str | None,
-    typer.Option(
-        "--mass-scale", metavar="NAME|DEX", help="The scale of the table's stellar masses, if not MPA-JHU."
-    ),
+    typer.Option("--mass-scale", metavar="NAME|DEX", help="The scale of the table's stellar masses, if not MPA-JHU."),
 ]
+IgnoreHiOption = Annotated[bool, typer.Option("--ignore-hi", help="Leave out the table's HI measurements and limits.")]
+BlankOption = Annotated[
+    bool, typer.Option("--blank-is-undetected", help="Rows without HI were observed to --flux-limit, and not detected.")
+]
+
+
+def option(metavar: str, text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text)
 
 
 def column_choices(pairs: list[str] | None) -> dict[str, str]:

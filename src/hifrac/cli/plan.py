@@ -1,18 +1,21 @@
 """`hifrac plan`."""
 
 import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from hifrac.cli.options import CatalogArgument, ColumnOption, H0Option, MassScaleOption, ModelOption, column_choices
+from hifrac.cli.options import (
+    CatalogArgument,
+    ColumnOption,
+    H0Option,
+    IgnoreHiOption,
+    MassScaleOption,
+    ModelOption,
+    column_choices,
+    option,
+)
 from hifrac.progress import notes
-
-IgnoreHiOption = Annotated[bool, typer.Option("--ignore-hi", help="Leave out the table's HI measurements and limits.")]
-
-
-def option(metavar: str, text: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text)
 
 
 def command(

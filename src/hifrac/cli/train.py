@@ -4,9 +4,7 @@ from typing import Annotated
 
 import typer
 
-from hifrac.cli.evaluate import BlankOption
-from hifrac.cli.options import ColumnOption, H0Option, MassScaleOption, column_choices
-from hifrac.cli.plan import option
+from hifrac.cli.options import BlankOption, ColumnOption, H0Option, MassScaleOption, column_choices, option
 from hifrac.progress import notes
 
 SHOWN = ("nll", "coverage68", "coverage95", "mean_pit", "rmse")
