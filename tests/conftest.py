@@ -38,8 +38,9 @@ def cli(capfd):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def no_downloads():
-    """Requests refuses this scheme without opening a socket, so no test can reach a real address."""
+def isolated(tmp_path_factory):
+    """Keep tests out of the user's cache, and off the network: requests refuses this scheme without a socket."""
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("HIFRAC_MIRROR", "nowhere://")
         yield

@@ -91,6 +91,8 @@ def test_an_impossible_value_counts_as_missing():
 def test_intervals_widen_with_declared_errors_but_not_with_the_usual_ones():
     widths = [width(**SPIRAL, mag_g_err=error, mag_r_err=error) for error in (0.02, 0.1, 0.3)]
     assert width(**SPIRAL) == widths[0] < widths[1] < widths[2]
+    spreads = [predicted(log_mstar=9.6, log_mstar_err=error)["log_mhi_std"] for error in (0.1, 0.5, 2.0)]
+    assert spreads == sorted(spreads)
     assert width(**SPIRAL, distance_mpc_err=25.0) > 1.1 * widths[0]
 
 

@@ -1,6 +1,7 @@
 """Running compiled functions on any number of rows."""
 
 import os
+import platform
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -21,7 +22,9 @@ def keep_compiled_code() -> None:
     """Let later processes reuse what this one compiles, unless the user has set up JAX's cache already."""
     if jax.config.jax_compilation_cache_dir is not None:
         return
-    folder = user_cache_path("hifrac") / "compiled"
+    # The nodes of a cluster share a home folder, and not always an instruction set.
+    features = np.show_config(mode="dicts")["SIMD Extensions"].get("found", [])
+    folder = user_cache_path("hifrac") / "compiled" / "-".join([platform.machine(), *features])
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError:

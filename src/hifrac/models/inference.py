@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -24,6 +24,7 @@ CEILING_LOG_MHI = 11.25
 WIDEST_SIGMA_DEX = 1.2
 # An error in distance moves the luminosity, and the HI mass follows it a little less than in proportion.
 MASS_DEX_PER_DISTANCE_DEX = 1.5
+MASS_DEX_PER_SCALE_ERROR = {"log_mstar": 0.7, "absmag_r": 0.2}
 # Past the range of the training data, in each feature's standard deviations, rows widen and then are flagged.
 RANGE_MARGIN_SIGMAS, RANGE_WIDENING_DEX = 0.25, 0.7
 # A call takes many rows, to spare Python, and works on few at a time, to stay in the processor's cache.
@@ -53,6 +54,19 @@ class Block(NamedTuple):
 Kernel = Callable[[Structure, Params, Block], Any]
 
 
+def _from_scale_error(names: tuple[str, ...], block: Block) -> Any:
+    """The scatter that the better of a row's luminosity and stellar mass passes on.
+
+    The network alone would fall back on the typical galaxy, which can narrow the interval.
+    """
+    passed_on = [
+        jnp.where(jnp.isnan(values), jnp.nan, MASS_DEX_PER_SCALE_ERROR[name] * errors)
+        for name, values, errors in zip(names, block.values, block.errors, strict=True)
+        if name in MASS_DEX_PER_SCALE_ERROR
+    ]
+    return reduce(jnp.fmin, passed_on, WIDEST_SIGMA_DEX) if passed_on else 0
+
+
 def components_and_flags(structure: Structure, params: Params, block: Block) -> tuple[kernels.Components, jax.Array]:
     network, scaling, calibration = structure.network, structure.scaling, structure.calibration
     inputs = scaling.inputs(block.values, block.errors)
@@ -64,8 +78,9 @@ def components_and_flags(structure: Structure, params: Params, block: Block) -> 
     past_range = kernels.total(jnp.where(beyond > 0, beyond, 0))
     widening = RANGE_WIDENING_DEX * past_range / (1 + past_range)
     from_distance = MASS_DEX_PER_DISTANCE_DEX * block.distance_err_dex
+    added_variance = widening**2 + from_distance**2 + _from_scale_error(scaling.names, block) ** 2
     log_weights, means, sigmas = calibration.applied_to(components)
-    sigmas = jnp.minimum(jnp.sqrt(sigmas**2 + (widening**2 + from_distance**2)), WIDEST_SIGMA_DEX)
+    sigmas = jnp.minimum(jnp.sqrt(sigmas**2 + added_variance), WIDEST_SIGMA_DEX)
     means = jnp.minimum(means, CEILING_LOG_MHI - 2 * sigmas)
 
     outside = (past_range > RANGE_MARGIN_SIGMAS) | unlike_training
