@@ -12,7 +12,7 @@ from scipy.stats import theilslopes
 import hifrac
 from hifrac.sky.pairs import NO_MATCH, same_galaxies
 from hifrac.surveys.download import fetch
-from hifrac.tables.conventions.inputs import LIGHT_KMS, SDSS_BANDS
+from hifrac.tables.conventions.inputs import LIGHT_SPEED_KMS, SDSS_BANDS
 from hifrac.tables.conventions.offsets import NSA_PIVOT_G_I
 from hifrac.tables.reading import Columns, load_columns
 
@@ -25,7 +25,9 @@ def shared_galaxies(columns: Mapping[str, str], blue: bool) -> tuple[Columns, Co
     """Each catalogue's inputs for the same galaxies, with the Atlas's Sérsic fluxes as published."""
     fluxes = [f"SERSICFLUX[{index}]" for index in range(2, 7)]
     atlas, sdss = load_columns(fetch(ATLAS), columns, raw=fluxes)[1], load_columns(fetch(SDSS))[1]
-    partner = same_galaxies(*((c["ra"], c["dec"], c["redshift"] * LIGHT_KMS) for c in (atlas, sdss)), radius_arcsec=5)
+    partner = same_galaxies(
+        *((c["ra"], c["dec"], c["redshift"] * LIGHT_SPEED_KMS) for c in (atlas, sdss)), radius_arcsec=5
+    )
     rows = np.flatnonzero(partner != NO_MATCH)
     rows = rows[(sdss["mag_u"][partner[rows]] - sdss["mag_r"][partner[rows]] < BLUE_U_R) == blue]
     return {key: values[rows] for key, values in atlas.items()}, {k: v[partner[rows]] for k, v in sdss.items()}

@@ -93,11 +93,7 @@ def fit_centroid_errors(sources: Sources) -> np.ndarray:
 
 def main() -> None:
     sources = read_sources()
-    print(
-        "Centroid errors: pointing {:.1f}″, {:.1f}″ / (S/N), wide share {:.2f}".format(
-            *fit_centroid_errors(sources)
-        )
-    )
+    print("Centroid errors: pointing {:.1f}″, {:.1f}″ / (S/N), wide share {:.2f}".format(*fit_centroid_errors(sources)))
     for name, galaxies in optical_samples().items():
         truth = true_galaxies(sources, galaxies)
         found = crossmatch(*galaxies, alfalfa_targets(sources, centroids=True))

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from benchmarks.accuracy.peers import papers_network
 from benchmarks.accuracy.scoring import (
     DEEP_SURVEYS,
     INPUT_SETS,
@@ -108,10 +109,8 @@ def redshift_trend() -> None:
 
 
 def calibration_figure() -> None:
-    from benchmarks.accuracy.peers import detections_network
-
     scores = {f"population, {title}": scored(name).scores for name, title in DEEP_SURVEYS.items()}
-    scores |= {f"detections only, {t}": scored(n, detections_network).scores for n, t in DEEP_SURVEYS.items()}
+    scores |= {f"detections only, {t}": scored(n, papers_network).scores for n, t in DEEP_SURVEYS.items()}
     with TemporaryDirectory() as folder:
         save_figure(reliability_figure(scores), Path(folder) / "calibration", "")
         copyfile(Path(folder) / "calibration.png", FIGURES / "calibration.png")

@@ -13,15 +13,28 @@ from hifrac.galaxies.photometry import colour_at
 from hifrac.galaxies.properties import FEATURES, KPC_PER_ARCSEC_AT_1_MPC, Galaxies, derive
 from hifrac.models.baselines import fit_tobit, surface_brightness, zhang_2009
 from hifrac.models.mixture import Mixture
-from hifrac.models.model import feature_matrices
+from hifrac.models.model import Model, feature_matrices
+from hifrac.models.recipe import read_recipe
 from hifrac.surveys.training_set import load_training_set
 from hifrac.tables.reading import Columns
+from hifrac.workflows.rebuild import fit_recipe, sample_for
 
 Fit = Callable[[np.ndarray, np.ndarray, np.ndarray], Callable[[np.ndarray], Mixture]]
 
 
 def detections_network(held_out: HeldOut, columns: Columns) -> Mixture:
     return fitted(held_out, "alfalfa-detected").forecast(columns).mixture
+
+
+@cache
+def _without_distance(held_out: HeldOut) -> Model:
+    recipe = read_recipe("alfalfa-detected")
+    return Model(fit_recipe(recipe, sample_for(recipe, held_out.ids).with_features(FEATURES)))
+
+
+def papers_network(held_out: HeldOut, columns: Columns) -> Mixture:
+    """Detections alone and no distance, as the paper's text has it."""
+    return _without_distance(held_out).forecast(columns).mixture
 
 
 def zhang(held_out: HeldOut, columns: Columns) -> Mixture:
@@ -46,7 +59,7 @@ def xgboost_aft(inputs: np.ndarray, log_mhi: np.ndarray, limit: np.ndarray) -> C
     data = xgboost.DMatrix(
         inputs,
         label_lower_bound=np.where(detected, np.exp(target), 0),
-        label_upper_bound=np.where(detected, np.exp(target), np.inf),
+        label_upper_bound=np.exp(target),
     )
     part = np.random.default_rng(0).permutation(len(target)) % 3
     trials = []
@@ -98,7 +111,8 @@ def tobit_on_our_rows(held_out: HeldOut, columns: Columns) -> Mixture:
 
 
 PEERS: dict[str, Callable[[str], Predictor]] = {
-    "Network fitted to ALFALFA's detections": lambda name: detections_network,
+    "Network fitted to detections, as in the paper": lambda name: papers_network,
+    "`alfalfa-detected`: the same, with distance": lambda name: detections_network,
     "Zhang et al. 2009": lambda name: zhang,
     "Linear Tobit, fitted to that survey": partial(fitted_to, tobit),
     "XGBoost `survival:aft`, fitted to that survey": partial(fitted_to, xgboost_aft),

@@ -1,7 +1,6 @@
 """Cross-validation beside the peers, and tests on a survey left wholly out."""
 
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 
@@ -14,7 +13,6 @@ from benchmarks.accuracy.scoring import (
     all_folds,
     fitted,
     from_inputs,
-    keeping,
     score_cells,
     scored,
 )
@@ -51,38 +49,30 @@ def cross_validation() -> None:
     show("ALFALFA's detection fraction", ["Sample", "Galaxies", "Forecast", "Observed"], rows)
 
 
-def _calibrated(calibration: Calibration, starts: tuple[str, ...] = ("",)) -> Predictor:
-    return lambda held_out, columns: (
-        Model(replace(fitted(held_out).file, calibration=calibration)).forecast(keeping(columns, starts)).mixture
-    )
+def _calibrated(calibration: Calibration) -> Predictor:
+    return lambda held_out, columns: Model(replace(fitted(held_out).file, calibration=calibration)).forecast(columns).mixture
 
 
-def _best_widening(names: list[str]) -> Calibration:
-    """The stretch and shared error that best suits these surveys' validation galaxies, each with its own survey left out."""
+def _least_stretch(names: list[str]) -> Calibration:
+    """The narrowest intervals that cover these surveys' validation galaxies, each with its own survey left out."""
 
-    def nll(calibration: Calibration) -> float:
-        total = 0.0
-        for name, starts in product(names, (INPUT_SETS["everything"], INPUT_SETS["ugriz, size, shape"])):
-            chosen = validation_galaxies().mask(name)[survey(name).scored]
-            scores = scored(name, _calibrated(calibration, starts), [LEFT_OUT[name]]).scores
-            total += summarise(scores[chosen], resamples=0)["nll"].value
-        return total
+    def covers(calibration: Calibration, name: str) -> bool:
+        chosen = validation_galaxies().mask(name)[survey(name).scored]
+        summary = summarise(scored(name, _calibrated(calibration), [LEFT_OUT[name]]).scores[chosen], resamples=0)
+        return summary["coverage68"].value >= 0.68 and summary["coverage95"].value >= 0.95
 
-    # The surveys' own zero points differ by about the least of these, so none smaller is believable.
-    return min((Calibration(stretch, 0, dex) for stretch in (0.76, 0.88, 1, 1.12) for dex in (0.04, 0.08)), key=nll)
-
-
-def _described(calibration: Calibration) -> str:
-    return f"stretch {calibration.stretch}, shared error {calibration.shared_error_dex}"
+    shipped = fitted(LEFT_OUT[names[0]]).file.calibration
+    trials = (replace(shipped, stretch=percent / 100) for percent in range(80, 200, 4))
+    return next(trial for trial in trials if all(covers(trial, name) for name in names))
 
 
 def left_out() -> None:
     """Each survey predicted by a fit that saw none of its galaxies, widened as the other survey asks."""
     rows = []
     for name, other in (("xgass", "resolve"), ("resolve", "xgass")):
-        widening, parts = _best_widening([other]), [LEFT_OUT[name]]
+        widening, parts = _least_stretch([other]), [LEFT_OUT[name]]
         result = scored(name, _calibrated(widening), parts).scores
-        rows.append([DEEP_SURVEYS[name], f"**hifrac**, {_described(widening)}", *score_cells(result), ""])
+        rows.append([DEEP_SURVEYS[name], f"**hifrac**, stretch {widening.stretch}", *score_cells(result), ""])
         for peer, predictor in {
             "Tobit, fitted to the same rows": peers.tobit_on_our_rows,
             f"Tobit, fitted to {DEEP_SURVEYS[other]} alone": peers.fitted_to(peers.tobit, other),
@@ -92,7 +82,7 @@ def left_out() -> None:
     ugriz = scored("resolve", from_inputs(INPUT_SETS["ugriz"]), [LEFT_OUT["resolve"]]).scores
     rows.append(["RESOLVE, ugriz only", "**hifrac**", *score_cells(ugriz), ""])
     show("A survey left wholly out", ["Left out", "Model", *SCORE_HEADER, "NLL above ours (95%)"], rows)
-    print("\nBoth surveys together ask for", _described(_best_widening(list(DEEP_SURVEYS))))
+    print("\nBoth surveys together ask for a stretch of", _least_stretch(list(DEEP_SURVEYS)).stretch)
 
 
 def prior_sensitivity() -> None:

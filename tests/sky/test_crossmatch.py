@@ -55,9 +55,7 @@ def test_row_order_changes_nothing():
 
 
 def test_velocity_outweighs_a_nearer_position():
-    found = crossmatch(
-        np.array([10.001, 10.01]), np.zeros(2), np.array([5800, 5010]), targets([10], [0], [5000])
-    )
+    found = crossmatch(np.array([10.001, 10.01]), np.zeros(2), np.array([5800, 5010]), targets([10], [0], [5000]))
     assert found.pairs.first[found.chosen].tolist() == [1]
 
 

@@ -45,10 +45,7 @@ def test_one_to_one_equals_claiming_in_turn():
     order = rng.permutation(200)
     expected = []
     for index in order:
-        if (
-            pairs.first[index] not in pairs.first[expected]
-            and pairs.second[index] not in pairs.second[expected]
-        ):
+        if pairs.first[index] not in pairs.first[expected] and pairs.second[index] not in pairs.second[expected]:
             expected.append(index)
     assert set(one_to_one(pairs, order)) == set(expected)
 

@@ -38,18 +38,14 @@ def test_scores_agree_with_scikit_learn_and_scoringrules():
         "r2": metrics.r2_score(truth, mixture.mean()),
         "crps": scoringrules.crps_mixnorm(truth, *flat, backend="numpy").mean(),
         "nll": scoringrules.logs_mixnorm(truth, *flat, backend="numpy").mean(),
-        "nll_gaussian": scoringrules.logs_normal(
-            truth, mixture.mean(), mixture.std(), backend="numpy"
-        ).mean(),
+        "nll_gaussian": scoringrules.logs_normal(truth, mixture.mean(), mixture.std(), backend="numpy").mean(),
         "coverage68": np.mean((truth > low) & (truth < high)),
     }
     assert {name: summary[name].value for name in expected} == pytest.approx(expected, rel=1e-6)
 
 
 def test_a_limit_scores_its_integral():
-    scores = score_galaxies(
-        Mixture.gaussian([9, 9, 9, np.nan], 0.5), [np.nan, 9, np.nan, 9], [9, 8, np.nan, 8]
-    )
+    scores = score_galaxies(Mixture.gaussian([9, 9, 9, np.nan], 0.5), [np.nan, 9, np.nan, 9], [9, 8, np.nan, 8])
     assert scores.scored.tolist() == [True, True, False, False]
     assert scores.nll[:2] == pytest.approx([np.log(2), -stats.norm.logpdf(0, scale=0.5)])
     assert scores.covered(0.68)[:2] == pytest.approx([(0.5 - 0.16) / 0.5, 1])

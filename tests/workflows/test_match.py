@@ -57,9 +57,7 @@ def test_each_status():
 
 def test_a_galaxy_in_the_beam_of_anothers_source_is_no_clean_limit():
     owner, blended, other_velocity, clear = hifrac.match(
-        galaxies(
-            (180, 10, 7000), (180, 10 + 70 * ARCSEC, 7080), (180, 10 - 70 * ARCSEC, 7700), (180, 10.1, 7000)
-        )
+        galaxies((180, 10, 7000), (180, 10 + 70 * ARCSEC, 7080), (180, 10 - 70 * ARCSEC, 7700), (180, 10.1, 7000))
     ).itertuples()
     assert (owner.alfalfa_status, owner.match_flags) == ("detected", "confused")
     assert (blended.alfalfa_status, blended.match_flags) == ("undetected", "confused")

@@ -39,9 +39,7 @@ class MixtureEnsemble(Network):
             values = inputs
             for layer in range(len(self.hidden) + 1):
                 values = smooth_ramp(values) if layer else values
-                values = (
-                    values @ params[f"dense.{layer}.weight"][member] + params[f"dense.{layer}.bias"][member]
-                )
+                values = values @ params[f"dense.{layer}.weight"][member] + params[f"dense.{layer}.bias"][member]
             members.append(values.T)
         return jnp.stack(members)
 

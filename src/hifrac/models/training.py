@@ -79,7 +79,9 @@ def _orthogonalised(matrix: jax.Array) -> jax.Array:
 
 
 @partial(jax.jit, static_argnums=(0, 1, 2))
-def _epoch(network: Network, loss: Loss, orthogonal: bool, state: tuple, rows: Any, steps: tuple, weight_decay: float) -> tuple:
+def _epoch(
+    network: Network, loss: Loss, orthogonal: bool, state: tuple, rows: Any, steps: tuple, weight_decay: float
+) -> tuple:
     n_rows = len(jax.tree.leaves(rows)[0])
 
     def step(state: tuple, this_step: tuple) -> tuple:
@@ -148,7 +150,13 @@ def fit(
             order = rng.permutation(n_rows)[: n_steps * batch_size].astype(np.int32).reshape(n_steps, -1)
             keys = rng.integers(2**32, size=(n_steps, 2), dtype=np.uint32)
             state, losses = _epoch(
-                network, loss, schedule.orthogonal_steps, state, training, (order, learning_rates, keys), schedule.weight_decay
+                network,
+                loss,
+                schedule.orthogonal_steps,
+                state,
+                training,
+                (order, learning_rates, keys),
+                schedule.weight_decay,
             )
             result.training_loss.append(float(np.asarray(losses).mean()))
             if not math.isfinite(result.training_loss[-1]):

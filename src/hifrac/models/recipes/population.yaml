@@ -28,5 +28,5 @@ student:
   components: 3
   rows: 1000000
   schedule: {epochs: 18, batch_size: 2048, learning_rate: 0.03, weight_decay: 0.001, orthogonal_steps: true}
-# Chosen on validation galaxies, each predicted with its whole survey left out of training.
+# Surveys left out of training ask for a stretch of at least 0.84: `python -m benchmarks.accuracy left-out`.
 calibration: {stretch: 0.88, shift_dex: 0.0, shared_error_dex: 0.04}
