@@ -50,7 +50,9 @@ def cross_validation() -> None:
 
 
 def _calibrated(calibration: Calibration) -> Predictor:
-    return lambda held_out, columns: Model(replace(fitted(held_out).file, calibration=calibration)).forecast(columns).mixture
+    return lambda held_out, columns: (
+        Model(replace(fitted(held_out).file, calibration=calibration)).forecast(columns).mixture
+    )
 
 
 def _least_stretch(names: list[str]) -> Calibration:

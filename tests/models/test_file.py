@@ -1,5 +1,6 @@
 import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -61,3 +62,19 @@ def test_other_files_and_names_are_refused(tmp_path):
         hifrac.load(tmp_path / "model.pkl")
     with pytest.raises(hifrac.HifracError, match="population, alfalfa-detected"):
         hifrac.load("populaton")
+
+
+@pytest.mark.parametrize(
+    ("kind", "moments"),
+    [
+        ("population", (8.9663, 0.4687)),
+        ("mixture-ensemble", (9.4912, 0.2478)),
+        ("bayesian", (9.2763, 0.4465)),
+        ("adapted", (9.0305, 0.4889)),
+    ],
+)
+def test_files_of_format_1_still_give_what_they_gave(kind, moments):
+    """The files hold random weights. Never rewrite them: they stand for what users have saved."""
+    model = hifrac.load(Path(__file__).parent / "format_1" / f"{kind}.safetensors")
+    mixture = model.forecast({"absmag_r": np.array([-19.0]), "g_r": np.array([0.5])}).mixture
+    assert (mixture.mean()[0], mixture.std()[0]) == pytest.approx(moments, abs=2e-4)

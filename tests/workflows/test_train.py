@@ -7,7 +7,7 @@ import pytest
 import hifrac
 from benchmarks.simulated import skyserver_table
 from hifrac.galaxies.hi import flux_from_log_mhi, log_mhi_from_flux
-from hifrac.models.learners import Adapting
+from hifrac.models.survey_fits import Adapting
 from hifrac.surveys.own import Depth
 from hifrac.validation.scores import score_galaxies
 from hifrac.validation.summary import summarise

@@ -8,9 +8,7 @@ from hifrac.errors import HifracError
 from hifrac.progress import notes
 from hifrac.surveys import skyserver_sql as defaults
 
-command = typer.Typer(
-    help="List, download and verify the public catalogues; query SDSS.", no_args_is_help=True
-)
+command = typer.Typer(help="List, download and verify the public catalogues; query SDSS.", no_args_is_help=True)
 
 Names = Annotated[
     list[str] | None,

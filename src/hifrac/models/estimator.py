@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 
 from hifrac.errors import import_extra
 from hifrac.models.ensemble import MixtureEnsemble
-from hifrac.models.learners import PRIOR_WIDTH, filled_to, fit_ensemble
 from hifrac.models.likelihood import outcomes
 from hifrac.models.mixture import Mixture
 from hifrac.models.scaling import Scaling
+from hifrac.models.survey_fits import PRIOR_WIDTH, filled_to, fit_ensemble
 from hifrac.models.training import Rows, predictive_mixture
 
 base = import_extra("sklearn.base", "sklearn")

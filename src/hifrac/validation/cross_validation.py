@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hifrac.models.file import ModelFile
-from hifrac.models.learners import Adapting, FromScratch
 from hifrac.models.mixture import Mixture
 from hifrac.models.recalibration import calibrated_mixture, recalibrate
 from hifrac.models.sample import Sample
+from hifrac.models.survey_fits import Adapting, FromScratch
 from hifrac.models.training import predictive_mixture
 from hifrac.progress import track
 from hifrac.validation.scores import GalaxyScores, score_galaxies

@@ -98,9 +98,7 @@ def sdss(
     n_rows = rows_left["region"]
     notes.info("%s spectra lie in the region and the redshift range.", f"{n_rows:,}")
     for cut in selection.cuts:
-        notes.info(
-            "  %-9s removes %9s and leaves %9s", cut, f"{n_rows - rows_left[cut]:,}", f"{rows_left[cut]:,}"
-        )
+        notes.info("  %-9s removes %9s and leaves %9s", cut, f"{n_rows - rows_left[cut]:,}", f"{rows_left[cut]:,}")
         n_rows = rows_left[cut]
 
     with fetched_rows(service, selection, n_rows, page_rows) as rows:
@@ -121,9 +119,7 @@ def _select(names: Sequence[str]) -> Sequence[PublicFile]:
         found = {key for key in SOURCES if name.lower() in (key.lower(), *key.lower().split("/"))}
         if not found:
             surveys = ", ".join(dict.fromkeys(key.split("/")[0] for key in SOURCES))
-            raise HifracError(
-                f"There is no catalogue named {name!r}. Choose from {surveys}, or name one file."
-            )
+            raise HifracError(f"There is no catalogue named {name!r}. Choose from {surveys}, or name one file.")
         return found
 
     wanted = {key for name in names for key in matching(name)}

@@ -65,9 +65,7 @@ def match(
     if hi_catalog is not None and centroids:
         raise HifracError("--centroids applies to ALFALFA only; leave it out with --hi-catalog.")
     if hi_catalog is not None and position_error is None:
-        raise HifracError(
-            "--hi-catalog needs --position-error: its error per axis in arcseconds, or a column."
-        )
+        raise HifracError("--hi-catalog needs --position-error: its error per axis in arcseconds, or a column.")
     if not 0 <= galaxy_error <= MAX_ERROR_ARCSEC:
         raise HifracError(f"--galaxy-error takes 0 to {MAX_ERROR_ARCSEC:.0f} arcseconds; got {galaxy_error}.")
 

@@ -13,8 +13,8 @@ from hifrac import __version__
 from hifrac.errors import HifracError
 from hifrac.galaxies.properties import FEATURES, RAW_PREFIX
 from hifrac.models.file import HEADER_KEY
-from hifrac.models.learners import Adapting, FromScratch, check_adaptable
 from hifrac.models.model import DISTANCE_FEATURE, Model, load
+from hifrac.models.survey_fits import Adapting, FromScratch, check_adaptable
 from hifrac.progress import notes
 from hifrac.surveys.own import Depth, selection_is_unknown
 from hifrac.surveys.survey import Survey
