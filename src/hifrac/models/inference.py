@@ -28,7 +28,7 @@ MASS_DEX_PER_SCALE_ERROR = {"log_mstar": 0.7, "absmag_r": 0.2}
 # Past the range of the training data, in each feature's standard deviations, rows widen and then are flagged.
 RANGE_MARGIN_SIGMAS, RANGE_WIDENING_DEX = 0.25, 0.7
 # A call takes many rows, to spare Python, and works on few at a time, to stay in the processor's cache.
-CALL_ROWS, SLICE_ROWS = 8192, 256
+CALL_ROWS, SLICE_ROWS = 16_384, 128
 _LEVELS = np.array(list(QUANTILES.values()), np.float32)[:, None]
 _NORMAL_SCORES = np.array([NormalDist().inv_cdf(level) for level in QUANTILES.values()], np.float32)[:, None]
 
@@ -75,17 +75,18 @@ def components_and_flags(structure: Structure, params: Params, block: Block) -> 
         unlike_training = network.outside_domain(params, inputs)
     low, high, scale = (np.array(part, np.float32)[:, None] for part in (scaling.low, scaling.high, scaling.scale))
     beyond = (jnp.maximum(low - block.values, block.values - high) - 3 * block.errors) / scale
-    past_range = kernels.total(jnp.where(beyond > 0, beyond, 0))
+    past_range = jnp.where(beyond > 0, beyond, 0).sum(axis=0)
     widening = RANGE_WIDENING_DEX * past_range / (1 + past_range)
-    from_distance = MASS_DEX_PER_DISTANCE_DEX * block.distance_err_dex
-    added_variance = widening**2 + from_distance**2 + _from_scale_error(scaling.names, block) ** 2
+    spreads = widening, MASS_DEX_PER_DISTANCE_DEX * block.distance_err_dex, _from_scale_error(scaling.names, block)
+    # As a reduction, XLA works this out once a galaxy, and not again for each component.
+    added_variance = (jnp.stack(jnp.broadcast_arrays(*spreads)) ** 2).sum(axis=0)
     log_weights, means, sigmas = calibration.applied_to(components)
     sigmas = jnp.minimum(jnp.sqrt(sigmas**2 + added_variance), WIDEST_SIGMA_DEX)
     means = jnp.minimum(means, CEILING_LOG_MHI - 2 * sigmas)
 
     outside = (past_range > RANGE_MARGIN_SIGMAS) | unlike_training
     unseen = jnp.exp(log_weights) * (1 + jax.lax.erf((block.log_floor - means) / (math.sqrt(2) * sigmas))) / 2
-    unseen_share = kernels.total(unseen.reshape(-1, unseen.shape[-1])) / len(unseen)
+    unseen_share = unseen.sum(axis=(0, 1)) / len(unseen)
     depth_flag = jnp.where(
         unseen_share > 0.5, int(Flag.BELOW_LIMITS), (unseen_share > 0.16) * int(Flag.TAIL_BELOW_LIMITS)
     )

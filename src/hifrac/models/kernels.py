@@ -44,7 +44,7 @@ def _solve(parts: list[jax.Array], levels: Any, normal_scores: Any, guess: jax.A
     weights, means, sigmas = (part.reshape(-1, 1, part.shape[-1]) for part in parts)
     inverse_widths = 1 / (math.sqrt(2) * sigmas)
     peaks = weights * inverse_widths * (2 / math.sqrt(math.pi))
-    tolerance = slack * sigmas.min(axis=0)
+    tolerance = slack * jnp.minimum(sigmas.min(axis=0), 0.2)
     component_quantiles = means + normal_scores * sigmas
     low, high = component_quantiles.min(axis=0), component_quantiles.max(axis=0)
 
@@ -72,7 +72,7 @@ def quantiles(weights: jax.Array, means: jax.Array, sigmas: jax.Array, levels: A
     guess, n_members = mean + normal_scores * jnp.sqrt(aleatoric + epistemic), len(weights)
     if n_members > 1:  # The average member is cheap to solve, and leaves the full mixture few steps.
         average = [total(part) / n_members for part in (weights, means, sigmas)]
-        guess = _solve(average, levels, normal_scores, guess, 0.5)
+        guess = _solve(average, levels, normal_scores, guess, 0.25)
     # A last Newton step of s widths leaves an error of about s² widths.
-    slack = 0.02 if means.dtype == jnp.float32 else 1e-5
+    slack = 0.05 if means.dtype == jnp.float32 else 1e-5
     return _solve([weights / n_members, means, sigmas], levels, normal_scores, guess, slack)
