@@ -3,8 +3,9 @@
 from itertools import combinations
 
 import numpy as np
-from astropy.table import Table, vstack
+from astropy.table import vstack
 
+import hifrac
 from benchmarks.markdown import show
 from hifrac.galaxies.inputs import BANDS
 from hifrac.galaxies.photometry import COLOURS, TYPICAL_G_R
@@ -13,6 +14,7 @@ from hifrac.surveys.download import fetch
 from hifrac.surveys.training_set import load_training_set
 
 LEAST_SHARED = 20
+NSA_COLUMNS = ["Z", "KCORRECT", "NMGY", "EXTINCTION"]  # Vectors run FUV, NUV, u, g, r, i, z.
 
 
 def shared_galaxies() -> None:
@@ -41,11 +43,11 @@ def colour_relations() -> None:
 
 
 def k_corrections() -> None:
-    fields = (Table.read(fetch(f"nsa/{name}_NSAmastertable.fits")) for name in ("A2052", "MKW11"))
-    atlas = vstack([field["Z", "KCORRECT", "ABSMAG"] for field in fields])
-    z, corrections = np.array(atlas["Z"]), np.array(atlas["KCORRECT"])[:, 1:]
-    redness = np.array(atlas["ABSMAG"][:, 3] - atlas["ABSMAG"][:, 4]) - TYPICAL_G_R
-    used = abs(redness) < 0.5
+    atlas = vstack([hifrac.read(fetch(f"nsa/{name}_NSAmastertable.fits"))[NSA_COLUMNS] for name in ("A2052", "MKW11")])
+    z, corrections, flux, extinction = (np.array(atlas[name]) for name in NSA_COLUMNS)
+    g_r = -2.5 * np.log10(np.maximum(flux[:, 3] / flux[:, 4], 1e-3)) - extinction[:, 3] + extinction[:, 4]
+    redness, corrections = g_r - corrections[:, 3] + corrections[:, 4] - TYPICAL_G_R, corrections[:, 1:]
+    used = (g_r > 0.1) & (g_r < 1.1)
     slopes = np.linalg.lstsq(np.column_stack([z, z * redness])[used], corrections[used])[0].T
     rows = [[band, f"{typical:.2f}", f"{slope:.1f}"] for band, (typical, slope) in zip(BANDS, slopes, strict=True)]
     show("K-corrections per unit redshift", ["Band", f"At g−r = {TYPICAL_G_R}", "Slope"], rows)

@@ -19,9 +19,11 @@ from benchmarks.accuracy.scoring import (
 from benchmarks.held_out import N_VALIDATION_FOLDS, HeldOut, survey, validation_galaxies, whole_survey
 from benchmarks.markdown import show
 from hifrac.models.file import Calibration
+from hifrac.models.mixture import Mixture
 from hifrac.models.model import Model
 from hifrac.models.recipe import read_recipe
 from hifrac.surveys.alfalfa import detection_threshold
+from hifrac.tables.reading import Columns
 from hifrac.validation.summary import paired_difference, summarise
 
 LEFT_OUT = {name: whole_survey(name) for name in DEEP_SURVEYS}
@@ -95,7 +97,7 @@ def prior_sensitivity() -> None:
         teacher = recipe.teacher.model_copy(update={"gas_poor_mean": round(float(mean), 2)})
         model = fold.model(recipe.model_copy(update={"teacher": teacher}))
 
-        def predict(held_out: HeldOut, columns: dict, model: Model = model) -> object:
+        def predict(held_out: HeldOut, columns: Columns, model: Model = model) -> Mixture:
             return model.forecast(columns).mixture
 
         xgass, resolve = (scored(name, predict, [fold]) for name in DEEP_SURVEYS)
@@ -105,8 +107,9 @@ def prior_sensitivity() -> None:
                 f"{mean:.1f}",
                 *(score_cells(result.scores)[0] for result in (xgass, resolve)),
                 *(f"{medians[chosen].mean():.2f}" for chosen in (colour < 0.55, colour > 0.7)),
+                f"{(resolve.mixture.ppf(0.025) - resolve.galaxies.log_mstar)[colour > 0.7].mean():.2f}",
                 f"{np.log10(resolve.mixture.linear_mean().sum()):.3f}",
             ]
         )
-    header = ["Prior mean", "xGASS NLL", "RESOLVE NLL", "Median log G/S, blue", "Median log G/S, red", "log total HI"]
+    header = ["Prior mean", "xGASS NLL", "RESOLVE NLL", "Blue: median", "Red: median", "Red: 2.5%", "log total HI"]
     show("The gas-poor prior", header, rows)

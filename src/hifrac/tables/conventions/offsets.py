@@ -34,4 +34,4 @@ TYPICAL_AXIS_RATIO = 0.55
 NSA_MAG = {"nuv": 0.14, "u": 0.2, "g": 0.135, "r": 0.14, "i": 0.145, "z": 0.14}
 NSA_COLOUR_TERM = {"u": -0.23, "g": -0.14, "z": 0.15}
 NSA_PIVOT_G_I, NSA_FITTED_G_I = 1.2, (0.8, 1.5)
-NSA_RADIUS_FACTOR = 0.9
+NSA_RADIUS_FACTOR = 0.9  # Rough, like the Atlas's mass scale: few galaxies are shared.
