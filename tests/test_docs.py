@@ -24,12 +24,12 @@ def test_examples_run(page, cli, tmp_path, monkeypatch):
         if language == "python":
             exec(code, namespace)
             continue
-        for line in code.replace("\\\n", " ").splitlines():
-            if line.startswith("hifrac "):  # In this process, to spare a cold start.
-                finished = cli(*shlex.split(line, comments=True)[1:])
+        for part in re.split(r"(?m)^(hifrac .*)$", code.replace("\\\n", " ")):
+            if part.startswith("hifrac "):  # In this process, to spare a cold start.
+                finished = cli(*shlex.split(part, comments=True)[1:])
                 assert finished.status == 0, finished.err
-            else:
-                subprocess.run(line, shell=True, check=True)
+            elif part.strip():
+                subprocess.run(["bash", "-ec", part], check=True)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -40,6 +40,7 @@ def test_recovers_an_input_set_that_no_survey_had():
     sample = Sample(FEATURES, values, np.zeros_like(values), log_mstar, seen, np.full(n, "simulated"))
     settings = read_recipe("population").model_dump()
     settings |= {"surveys": {"simulated": {"optical": 1, "hi": 2}}, "density": {"components": 2, "steps": 5}}
+    settings["calibration"] = {}
     settings["teacher"] |= {"members": 1, "hidden": [16], "fillings": 8}
     settings["student"] |= {"members": 1, "hidden": [24, 24], "rows": 60_000}
     settings["student"]["schedule"] |= {"batch_size": 512, "epochs": 12}

@@ -123,6 +123,7 @@ def test_a_disk_that_fills_midway(cli, tmp_path, expected, extension):
 
 def test_ctrl_c_midway(tmp_path):
     write_table(catalog := tmp_path / "in.parquet", pa.table({"log_mstar": np.full(3_000_000, 9.5)}))
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job would pass on "ignore".
     with subprocess.Popen(
         [*COMMAND, catalog, "-o", tmp_path / "out.csv"],
         stderr=subprocess.PIPE,

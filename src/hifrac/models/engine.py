@@ -20,7 +20,7 @@ T = TypeVar("T")
 @cache
 def keep_compiled_code() -> None:
     """Let later processes reuse what this one compiles, unless the user has set up JAX's cache already."""
-    if jax.config.jax_compilation_cache_dir is not None:
+    if jax.config.values["jax_compilation_cache_dir"] is not None:
         return
     # The nodes of a cluster share a home folder, and not always an instruction set.
     features = np.show_config(mode="dicts")["SIMD Extensions"].get("found", [])
@@ -64,7 +64,7 @@ def in_blocks(function: Callable[..., Any], *arrays: np.ndarray, block_rows: int
     Every call sees one shape, so nothing recompiles and no result depends on the number of rows.
     """
     keep_compiled_code()
-    n_rows, double_precision = arrays[0].shape[-1], jax.config.jax_enable_x64
+    n_rows, double_precision = arrays[0].shape[-1], jax.enable_x64.value
 
     def one_block(start: int) -> Any:
         block = [array[..., start : start + block_rows] for array in arrays]

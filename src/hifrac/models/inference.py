@@ -64,7 +64,7 @@ def _from_scale_error(names: tuple[str, ...], block: Block) -> Any:
         for name, values, errors in zip(names, block.values, block.errors, strict=True)
         if name in MASS_DEX_PER_SCALE_ERROR
     ]
-    return reduce(jnp.fmin, passed_on, WIDEST_SIGMA_DEX) if passed_on else 0
+    return reduce(jnp.fmin, passed_on, jnp.float32(WIDEST_SIGMA_DEX)) if passed_on else 0
 
 
 def components_and_flags(structure: Structure, params: Params, block: Block) -> tuple[kernels.Components, jax.Array]:

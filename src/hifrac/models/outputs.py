@@ -45,7 +45,9 @@ def output_batch(
     """`masses` has one row for each `log_mhi_*` column, in the schema's order."""
     gas_fractions = [masses[list(QUANTILES).index(name)] - log_mstar for name in GAS_FRACTION_QUANTILES]
     occurs = np.bincount(flag_bits, minlength=1) > 0
-    flag_words = _words((np.cumsum(occurs) - 1)[flag_bits], [flags.words(bits) for bits in np.flatnonzero(occurs)])
+    flag_words = _words(
+        (np.cumsum(occurs) - 1)[flag_bits], [flags.words(bits) for bits in np.flatnonzero(occurs).tolist()]
+    )
     label = _words(np.zeros(len(flag_bits), np.int32), [model_label])
     numbers = [
         from_numpy(v.astype(np.float32, copy=False), np.isnan(v)) for v in (*masses, *gas_fractions, distance_mpc)

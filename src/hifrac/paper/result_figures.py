@@ -98,5 +98,5 @@ def importance_figure(results: Results, input_sets: list[str], most_columns: int
         ax.grid(axis="y", color="0.92")
         ax.set(title=name, ylim=(len(variants) - 0.5, -0.5))
     figure.supxlabel("Rise in RMSE when the input is shuffled (dex)", fontsize="medium")
-    figure.legend(points.values(), points, loc="outside upper center", ncols=len(points))
+    figure.legend(handles=[*points.values()], labels=[*points], loc="outside upper center", ncols=len(points))
     return figure

@@ -95,7 +95,7 @@ def gas_fraction_relations(results: Results) -> list[Table]:
 
 
 def linear_gas_fractions(results: Results) -> Table:
-    rows = []
+    rows: list[list[str]] = []
     for key in main_keys(results, variant=GOOD_PHOTOMETRY, target="log_gs"):
         found = results.scores[key]
         factor = 10 ** np.median(np.abs(found.residual))

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.stats import loguniform, uniform
 
 from hifrac.errors import import_extra
-from hifrac.paper.config import Config, shortened
+from hifrac.paper.config import Config, TunedName, shortened
 from hifrac.paper.experiments import base_job
 from hifrac.paper.runner import run_jobs
 from hifrac.paper.sample import Sample
@@ -49,7 +49,7 @@ PUBLISHED = ("hidden", "learning_rate", "batch_size")
 POINT_MODELS = ("gbt", "vanilla", "bnn-mean")
 
 
-def draw_trials(config: Config, model: str) -> list[dict[str, Any]]:
+def draw_trials(config: Config, model: TunedName) -> list[dict[str, Any]]:
     """The values that each trial changes. Asking for more trials keeps the earlier ones."""
     keep = config.search.keep_published and model in config.networks
     kept = (*PUBLISHED, *["dropout"] * (model == "vanilla")) if keep else ()
@@ -72,7 +72,9 @@ def search(config: Config, sample: Sample, folder: Path, quick: bool = False) ->
         changed = start.with_model(model, values)
         return shortened(changed) if quick else changed
 
-    trials = {model: [{}, *draw_trials(config, model)] for model, wanted in config.search.trials.items() if wanted}
+    trials: dict[str, list[dict[str, Any]]] = {
+        model: [{}, *draw_trials(config, model)] for model, wanted in config.search.trials.items() if wanted
+    }
     jobs = {
         replace(base_job(tried(config, model, values), model, name, "validation"), variant=f"trial-{number}"): number
         for model in trials
