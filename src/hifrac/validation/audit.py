@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from hifrac.errors import HifracError, import_extra
 from hifrac.models.baselines import fit_linear
@@ -48,7 +49,7 @@ def distance_carried(inputs: np.ndarray, distance_mpc: np.ndarray, split: Split,
         learning_rate=0.25, max_iter=40, early_stopping=False, random_state=seed
     )
     # OpenMP's threads would spin while they wait for cores that other fits are using.
-    with import_extra("threadpoolctl", "paper").threadpool_limits(1, "openmp"):
+    with threadpool_limits(1, "openmp"):
         guesses = (
             fit_linear(inputs[training], target[training]).predict(inputs[validation]).mean(),
             trees.fit(inputs[training], target[training]).predict(inputs[validation]),

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
 
 from hifrac import __version__
 from hifrac.models.direct import fit_detections
@@ -24,7 +25,10 @@ def sample_for(recipe: Recipe, without: ArrayLike = ()) -> Sample:
 
 
 def fit_recipe(recipe: Recipe, sample: Sample) -> ModelFile:
-    return fit_population(sample, recipe) if isinstance(recipe, PopulationRecipe) else fit_detections(sample, recipe)
+    with threadpool_limits(1, "blas"):  # BLAS rounds differently with more threads, and the weights would follow.
+        if isinstance(recipe, PopulationRecipe):
+            return fit_population(sample, recipe)
+        return fit_detections(sample, recipe)
 
 
 def rebuild(name: str | Path) -> Model:

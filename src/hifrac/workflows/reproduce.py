@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+from threadpoolctl import threadpool_limits
 
 from hifrac.errors import import_extra
 from hifrac.paper import manifest
@@ -85,7 +86,7 @@ def reproduce(
     settings = shortened(load_config(config)) if quick else load_config(config)
     import_extra("catboost", "paper")
     # The matrices outside the networks are small, and BLAS's threads would only take cores from the fits.
-    with import_extra("threadpoolctl", "paper").threadpool_limits(1, "blas"):
+    with threadpool_limits(1, "blas"):
         return _run(folder, settings, config, quick, search)
 
 
