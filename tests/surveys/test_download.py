@@ -1,6 +1,7 @@
 import hashlib
 import os
 import threading
+from contextlib import suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -13,13 +14,22 @@ from hifrac.surveys.sources import SOURCES, PublicFile
 NAME, CONTENT = "toy/simulated.csv", b"ra,dec\n" + b"1.0,2.0\n" * 100
 
 
+class Handler(SimpleHTTPRequestHandler):
+    def handle(self):
+        with suppress(ConnectionError):  # The client hangs up on a file that is too long.
+            super().handle()
+
+    def log_message(self, *_):
+        pass
+
+
 @pytest.fixture
 def served(tmp_path, monkeypatch):
     """The file that a loopback server offers as NAME. There is no HIFRAC_DATA, and the cache is empty."""
     path = tmp_path / "site" / NAME
     path.parent.mkdir(parents=True)
     path.write_bytes(CONTENT)
-    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path / "site")
+    handler = partial(Handler, directory=tmp_path / "site")
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         address = f"http://127.0.0.1:{server.server_port}"
