@@ -20,6 +20,7 @@ from benchmarks.accuracy.scoring import (
 )
 from benchmarks.held_out import HeldOut
 from benchmarks.markdown import show
+from hifrac.galaxies.distances import LIGHT_SPEED_KMS
 from hifrac.galaxies.properties import Galaxies
 from hifrac.models.mixture import Mixture
 from hifrac.report.diagnostics import reliability_figure
@@ -103,7 +104,7 @@ def redshift_trend() -> None:
     rows = []
     for name, title in DEEP_SURVEYS.items():
         result = scored(name)
-        bins = by_bins(result.scores, result.galaxies.cz_kms / 299_792.458)
+        bins = by_bins(result.scores, result.galaxies.cz_kms / LIGHT_SPEED_KMS)
         rows.append([title, *(f"{b.summary['mean_pit']:.2f} at z = {b.centre:.3f}" for b in bins)])
     show("Mean PIT by redshift", ["Survey", "Near", "Middle", "Far"], rows)
 

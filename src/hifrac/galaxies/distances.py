@@ -9,6 +9,7 @@ from hifrac.galaxies.inputs import Inputs, first_known, or_else
 from hifrac.tables.conventions.inputs import LIGHT_SPEED_KMS
 
 HUBBLE_DISTANCE_MPC = LIGHT_SPEED_KMS / 70
+DEX_PER_RELATIVE_ERROR = 0.4343  # 1 / ln 10
 MAX_REDSHIFT = 0.15
 NEARBY_KMS = 3000
 PECULIAR_VELOCITY_KMS = 300
@@ -66,5 +67,5 @@ def distances(inputs: Inputs) -> Distances:
         declared = or_else(inputs.filled(inputs("distance_mpc_err")) / given, 0)
         relative_error = np.where(from_redshift, relative_error, declared)
     flags = raised(Flag.NO_DISTANCE, no_distance) | raised(Flag.TOO_FAR, too_far) | raised(Flag.NEARBY, nearby)
-    error_dex = np.minimum(relative_error, 1) * 0.4343
+    error_dex = np.minimum(relative_error, 1) * DEX_PER_RELATIVE_ERROR
     return Distances(np.where(too_far, np.nan, distance), np.minimum(z, MAX_REDSHIFT), error_dex, flags)

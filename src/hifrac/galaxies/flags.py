@@ -36,5 +36,6 @@ def raised(flag: Flag, where: np.ndarray) -> np.ndarray:
     return where * np.uint8(flag)
 
 
-def words(bits: int) -> str:
-    return " ".join(str(flag.name).lower() for flag in Flag if bits & flag)
+def words(bits: int, kind: type[IntFlag] = Flag) -> str:
+    """The lower-case names of the raised flags, with spaces between."""
+    return " ".join(str(flag.name).lower() for flag in kind if bits & flag.value)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hifrac.galaxies.distances import LIGHT_SPEED_KMS, Distances, distances
+from hifrac.galaxies.distances import DEX_PER_RELATIVE_ERROR, LIGHT_SPEED_KMS, Distances, distances
 from hifrac.galaxies.flags import Flag, raised
 from hifrac.galaxies.inputs import Inputs, Values, first_known, or_else
 from hifrac.galaxies.photometry import Measured, Photometry, best_of, combined, given
@@ -62,7 +62,7 @@ def _log_radius_kpc(inputs: Inputs, name: str, place: Distances) -> Measured:
     for unit in ("kpc", "arcsec"):
         if (radius := inputs(f"{name}_{unit}")) is not None:
             error = inputs(f"{name}_{unit}_err")
-            error_dex = None if error is None else 0.4343 * error / radius
+            error_dex = None if error is None else DEX_PER_RELATIVE_ERROR * error / radius
             if unit == "arcsec":
                 radius = radius * KPC_PER_ARCSEC_AT_1_MPC * place.luminosity_mpc / (1 + place.redshift) ** 2
             choices.append(Measured(np.log10(radius), error_dex))
@@ -76,7 +76,7 @@ def _log_concentration(inputs: Inputs) -> Measured:
         r50, r90 = given(inputs, f"r50_{unit}"), given(inputs, f"r90_{unit}")
         if r50.value is not None and r90.value is not None:
             pairs = (r50.error, r50.value), (r90.error, r90.value)
-            errors = (0.4343 * error / radius for error, radius in pairs if error is not None)
+            errors = (DEX_PER_RELATIVE_ERROR * error / radius for error, radius in pairs if error is not None)
             ratio = inputs.possible("concentration", r90.value / r50.value)
             choices.append(Measured(np.log10(ratio), combined(*errors)))
     return best_of(*choices)

@@ -6,6 +6,7 @@ from enum import IntFlag
 import numpy as np
 import pyarrow as pa
 
+from hifrac.galaxies import flags
 from hifrac.tables.append import described
 from hifrac.tables.arrays import from_numpy, strings
 
@@ -17,9 +18,8 @@ def words(codes: np.ndarray, vocabulary: Sequence[str]) -> pa.Array:
 
 
 def flag_words(bits: np.ndarray, kind: type[IntFlag]) -> pa.Array:
-    """The lower-case names of each row's flags, with spaces between."""
-    combinations = (kind(value) for value in range(int(bits.max(initial=0)) + 1))
-    return words(bits, [" ".join(str(flag.name).lower() for flag in raised) for raised in combinations])
+    """Each row's flags, in words."""
+    return words(bits, [flags.words(value, kind) for value in range(int(bits.max(initial=0)) + 1)])
 
 
 def as_table(columns: Mapping[str, np.ndarray | pa.Array], descriptions: Mapping[str, Description]) -> pa.Table:
