@@ -11,7 +11,7 @@ import pyarrow as pa
 
 import hifrac
 from benchmarks.held_out import whole_survey
-from hifrac.columns.reading import Columns
+from hifrac.catalogues.reading import Columns
 from hifrac.galaxies.flags import Flag
 from hifrac.models.model import Model
 from hifrac.progress import notes

@@ -6,9 +6,9 @@ strip runs only between its outermost sources of ordinary noise, and never beyon
 
 import numpy as np
 
-from hifrac.archives.download import fetch
 from hifrac.surveys.alfalfa import read_sources
 from hifrac.surveys.alfalfa_coverage import SEASON_BORDER_DEG, Strip, unwrapped
+from hifrac.surveys.download import fetch
 
 HALF_SPACING_DEG = 1.0
 # Nearer the border of a strip, a source may belong to a neighbour's cube.

@@ -12,7 +12,7 @@ import numpy as np
 import hifrac
 from benchmarks.markdown import show
 from benchmarks.shared_galaxies import same_galaxies
-from hifrac.columns.reading import Columns
+from hifrac.catalogues.reading import Columns
 from hifrac.cosmology import LIGHT_SPEED_KMS
 from hifrac.galaxies.flags import Flag
 from hifrac.galaxies.properties import derive

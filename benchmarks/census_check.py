@@ -8,8 +8,8 @@ import pyarrow as pa
 
 import hifrac
 from benchmarks.simulated import skyserver_table
-from hifrac.distributions.mixture import Mixture
 from hifrac.galaxies.flags import Flag
+from hifrac.models.mixture import Mixture
 from hifrac.models.model import Model
 from hifrac.report.page import PageTable
 

@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks.held_out import folds
-from hifrac.archives.download import fetch
-from hifrac.columns.reading import RAW_PREFIX, Columns
-from hifrac.distributions.mixture import Mixture
+from hifrac.catalogues.reading import RAW_PREFIX, Columns
+from hifrac.models.mixture import Mixture
 from hifrac.models.model import Model
 from hifrac.models.predictor import Forecast
+from hifrac.surveys.download import fetch
 from hifrac.surveys.public import PUBLIC_SURVEYS
 from hifrac.surveys.training_set import load_training_set
 from hifrac.tables.source import open_catalog

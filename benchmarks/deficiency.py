@@ -9,7 +9,7 @@ from scipy import stats
 import hifrac
 from benchmarks.held_out import folds, survey
 from benchmarks.markdown import run_parts, show
-from hifrac.archives.download import fetch
+from hifrac.surveys.download import fetch
 from hifrac.surveys.training_set import load_training_set
 from hifrac.validation.censored import censored_mean
 from hifrac.validation.classical import CLASSICAL_FEATURES, STAND_INS, shipped_refit

@@ -24,11 +24,11 @@ def measure(folder: Path) -> dict[str, tuple[float, np.ndarray]]:
     import hifrac
     from benchmarks.held_out import whole_survey
     from benchmarks.simulated import skyserver_table
-    from hifrac.columns.outputs import QUANTILES
     from hifrac.fitting.recipe import read_recipe
     from hifrac.paper.config import load_config
     from hifrac.paper.fits.search import search
     from hifrac.paper.sample.galaxies import load_paper_sample
+    from hifrac.tables.new_columns import QUANTILES
     from hifrac.validation.rebuild import fit_recipe
     from hifrac.validation.scores import score_galaxies
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from benchmarks.held_out import HeldOut, sky_region, survey
 from benchmarks.markdown import run_parts, show
-from hifrac.columns.quantities import NO_ENVIRONMENT
-from hifrac.columns.reading import Columns
+from hifrac.catalogues.quantities import NO_ENVIRONMENT
+from hifrac.catalogues.reading import Columns
 from hifrac.fitting.group_map import DEEP_K, FARTHEST_DEEP_KMS, SHALLOW_K, fit_group_map
 from hifrac.galaxies.features import ENVIRONMENT
 from hifrac.galaxies.flags import Flag

@@ -13,7 +13,7 @@ from scipy import optimize
 
 import hifrac
 from benchmarks.simulated import skyserver_table
-from hifrac.columns.choices import NO_CHOICES
+from hifrac.catalogues.choices import NO_CHOICES
 from hifrac.observing.detection import TARGETED_SNR, threshold_in
 from hifrac.observing.telescopes import Telescope
 from hifrac.totals.knowledge import load_with_model

@@ -16,11 +16,11 @@ from benchmarks.markdown import run_parts, show
 from benchmarks.plan_replay import Sky
 from benchmarks.simulated import skyserver_table
 from benchmarks.speed.measure import HIFRAC, in_new_process
-from hifrac.archives.download import fetch
 from hifrac.galaxies.detection import beams_covered
 from hifrac.observing.detection import TARGETED_SNR
 from hifrac.observing.telescopes import Telescope, load_telescope
 from hifrac.sky.pairs import chord, unit_vectors
+from hifrac.surveys.download import fetch
 from hifrac.tables.source import open_catalog
 
 CLUSTER_FILE = "nsa/A2052_NSAmastertable.fits"

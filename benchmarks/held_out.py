@@ -13,11 +13,11 @@ import jax
 import numpy as np
 
 import hifrac
-from hifrac.archives.download import cache_folder
-from hifrac.columns.reading import Columns
+from hifrac.catalogues.reading import Columns
 from hifrac.fitting.recipe import Recipe, read_recipe
+from hifrac.models.file import read_model_file
 from hifrac.models.model import Model
-from hifrac.networks.file import read_model_file
+from hifrac.surveys.download import cache_folder
 from hifrac.surveys.survey import Survey
 from hifrac.surveys.training_set import load_training_set
 from hifrac.validation.rebuild import fit_recipe

@@ -24,8 +24,8 @@ from urllib.parse import unquote_plus
 
 from benchmarks.markdown import show
 from benchmarks.simulated import skyserver_table, with_hi_survey
-from hifrac.archives.skyserver_sql import COLUMNS, END_MARK
 from hifrac.report.folder import file_hashes
+from hifrac.surveys.skyserver_sql import COLUMNS, END_MARK
 from hifrac.tables.atomic import LOCK_FILE
 from hifrac.tables.writing import write_table
 

@@ -11,13 +11,13 @@ from pyarrow import csv
 from scipy.optimize import minimize
 
 from benchmarks.shared_galaxies import same_galaxies
-from hifrac.archives.download import fetch
 from hifrac.cosmology import LIGHT_SPEED_KMS
 from hifrac.sky.crossmatch import Candidates, crossmatch, log_bayes_factor
 from hifrac.sky.pairs import NO_MATCH, angle_arcsec, pairs_within, unit_vectors
 from hifrac.surveys.alfalfa import AlfalfaSources, read_sources
 from hifrac.surveys.alfalfa_coverage import SEASON_BORDER_DEG, unwrapped
 from hifrac.surveys.alfalfa_match import alfalfa_positions, centroid_sigma_arcsec
+from hifrac.surveys.download import fetch
 
 Places = tuple[np.ndarray, np.ndarray, np.ndarray]  # ra, dec, cz_kms
 TRUTH_RADIUS_ARCSEC = 10.0

@@ -3,9 +3,9 @@
 import numpy as np
 from pyarrow import csv
 
-from hifrac.archives.download import fetch
-from hifrac.distributions.mixture import Mixture
+from hifrac.models.mixture import Mixture
 from hifrac.report.diagnostics import scores_table
+from hifrac.surveys.download import fetch
 from hifrac.validation.scores import score_galaxies
 from hifrac.validation.summary import summarise
 

@@ -10,8 +10,8 @@ import pyarrow as pa
 from pyarrow import csv
 
 import hifrac
-from hifrac.columns.filters import USUAL_FILTERS
 from hifrac.cosmology import kpc_per_arcsec, luminosity_distance_mpc
+from hifrac.galaxies.filters import USUAL_FILTERS
 from hifrac.galaxies.spectra import colour_at
 from hifrac.galaxies.stellar_mass import photometric_log_mstar
 

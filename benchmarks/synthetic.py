@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from speclite.filters import load_filter
 
-from hifrac.columns.filters import SYSTEMS, USUAL_FILTERS
-from hifrac.columns.quantities import EVOLUTION, PHOTOMETRY
-from hifrac.columns.reading import Columns
+from hifrac.catalogues.quantities import EVOLUTION, PHOTOMETRY
+from hifrac.catalogues.reading import Columns
 from hifrac.cosmology import luminosity_distance_mpc
 from hifrac.fitting.spectra import WAVELENGTHS_A
+from hifrac.galaxies.filters import SYSTEMS, USUAL_FILTERS
 
 
 def ab_magnitudes(f_nu: np.ndarray, curve: str, redshift: float = 0.0) -> np.ndarray:

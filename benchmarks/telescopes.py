@@ -11,12 +11,12 @@ from benchmarks.accuracy.scoring import SCORE_HEADER, from_inputs, score_cells, 
 from benchmarks.held_out import HeldOut, survey
 from benchmarks.markdown import run_parts, show
 from benchmarks.synthetic import ab_magnitudes, observed
-from hifrac.archives.download import fetch
-from hifrac.columns.filters import USUAL_FILTERS
-from hifrac.columns.reading import RAW_PREFIX, Columns
-from hifrac.distributions.mixture import Mixture
+from hifrac.catalogues.reading import RAW_PREFIX, Columns
 from hifrac.fitting.spectra import resampled, templates
 from hifrac.fitting.tobit import fit_tobit
+from hifrac.galaxies.filters import USUAL_FILTERS
+from hifrac.models.mixture import Mixture
+from hifrac.surveys.download import fetch
 from hifrac.surveys.photometric import ATLAS_FIELDS
 from hifrac.surveys.survey import read_survey
 from hifrac.surveys.training_set import load_training_set

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import settings
 
 from hifrac.cli.main import run
-from hifrac.distributions.mixture import Mixture
 from hifrac.galaxies.properties import derive
+from hifrac.models.mixture import Mixture
 from hifrac.models.predictor import Forecast
 from hifrac.totals.knowledge import Knowledge
 from tests.loading import load_columns

@@ -5,9 +5,9 @@ import math
 
 import pyarrow.csv
 
-from hifrac.columns.choices import NO_CHOICES, ColumnChoices
-from hifrac.columns.filters import APERTURES, SYSTEMS
-from hifrac.columns.loading import load_catalog
+from hifrac.catalogues.choices import NO_CHOICES, ColumnChoices
+from hifrac.catalogues.loading import load_catalog
+from hifrac.galaxies.filters import APERTURES, SYSTEMS
 
 
 def load_columns(catalog, columns=None, **options):

@@ -6,10 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hifrac.columns.bands import BANDS
-from hifrac.columns.flags import Flags
-from hifrac.columns.quantities import QUANTITIES
+from hifrac.catalogues.quantities import QUANTITIES
 from hifrac.fitting.recipe import RECIPES
+from hifrac.galaxies.bands import BANDS
 from hifrac.galaxies.flags import Flag
 from hifrac.models.model import SHIPPED
 from hifrac.models.outputs import PREDICTION_COLUMNS
@@ -23,6 +22,7 @@ from hifrac.report.folder import FORMATS
 from hifrac.surveys.counterparts import MatchFlag
 from hifrac.surveys.outputs import ALFALFA_COLUMNS, HI_CATALOG_COLUMNS
 from hifrac.surveys.public import PUBLIC_SURVEYS
+from hifrac.tables.flags import Flags
 from hifrac.totals.outputs import CENSUS_COLUMNS
 from hifrac.validation.outputs import EVALUATION_COLUMNS
 

@@ -20,10 +20,10 @@ from benchmarks.accuracy.scoring import (
 )
 from benchmarks.held_out import HeldOut
 from benchmarks.markdown import show
-from hifrac.columns.reading import Columns
+from hifrac.catalogues.reading import Columns
 from hifrac.cosmology import LIGHT_SPEED_KMS
-from hifrac.distributions.mixture import Mixture
 from hifrac.galaxies.properties import Galaxies
+from hifrac.models.mixture import Mixture
 from hifrac.report.diagnostics import reliability_figure
 from hifrac.report.style import save_figure
 from hifrac.validation.summary import by_bins, summarise

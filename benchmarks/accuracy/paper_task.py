@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.accuracy.scoring import SCORE_HEADER, score_cells
 from benchmarks.markdown import show
 from benchmarks.speed.training import CATBOOST_SETTINGS, catboost_mixture, fit_catboost, paper_task
-from hifrac.distributions.mixture import Mixture
+from hifrac.models.mixture import Mixture
 from hifrac.paper.config import load_config
 from hifrac.paper.fits.experiments import base_job, run_job
 from hifrac.paper.sample.galaxies import load_paper_sample

@@ -9,14 +9,14 @@ from scipy.special import log_ndtr
 
 from benchmarks.accuracy.scoring import Predictor, fitted
 from benchmarks.held_out import HeldOut, survey
-from hifrac.columns.reading import Columns
+from hifrac.catalogues.reading import Columns
 from hifrac.cosmology import kpc_per_arcsec
-from hifrac.distributions.mixture import Mixture
 from hifrac.fitting.recipe import read_recipe
 from hifrac.fitting.tobit import fit_tobit
 from hifrac.galaxies.features import FEATURES
 from hifrac.galaxies.properties import Galaxies, derive
 from hifrac.galaxies.spectra import colour_at
+from hifrac.models.mixture import Mixture
 from hifrac.models.model import Model
 from hifrac.paper.fits.gas_fractions import surface_brightness, zhang_2009
 from hifrac.surveys.training_set import load_training_set

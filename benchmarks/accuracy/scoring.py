@@ -7,9 +7,9 @@ from functools import cache
 import numpy as np
 
 from benchmarks.held_out import HeldOut, folds
-from hifrac.columns.reading import Columns
-from hifrac.distributions.mixture import Mixture
+from hifrac.catalogues.reading import Columns
 from hifrac.galaxies.properties import Galaxies, derive
+from hifrac.models.mixture import Mixture
 from hifrac.models.model import Model
 from hifrac.validation.calibration import reliability
 from hifrac.validation.scores import GalaxyScores, score_galaxies

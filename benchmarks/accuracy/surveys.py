@@ -19,11 +19,11 @@ from benchmarks.accuracy.scoring import (
 )
 from benchmarks.held_out import N_VALIDATION_FOLDS, HeldOut, survey, validation_galaxies, whole_survey
 from benchmarks.markdown import show
-from hifrac.columns.reading import Columns
-from hifrac.distributions.mixture import Mixture
+from hifrac.catalogues.reading import Columns
 from hifrac.fitting.recipe import read_recipe
+from hifrac.models.file import Calibration
+from hifrac.models.mixture import Mixture
 from hifrac.models.model import Model
-from hifrac.networks.file import Calibration
 from hifrac.surveys.alfalfa import detection_threshold
 from hifrac.validation.summary import paired_difference, summarise
 

@@ -5,7 +5,7 @@ import numpy as np
 import hifrac
 from benchmarks.held_out import survey
 from benchmarks.markdown import show
-from hifrac.columns.reading import Columns, without_hi
+from hifrac.catalogues.reading import Columns, without_hi
 from hifrac.models.model import Model
 from hifrac.totals.draws import draw, zero_point_sigmas
 from hifrac.totals.knowledge import Knowledge

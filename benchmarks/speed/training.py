@@ -16,10 +16,10 @@ import numpy as np
 
 from benchmarks.markdown import show
 from benchmarks.speed.measure import least_seconds
-from hifrac.distributions.likelihood import outcomes
-from hifrac.distributions.mixture import Mixture
 from hifrac.fitting.loop import Schedule, TrainingRows, fit, predictive_mixture
-from hifrac.networks.ensemble import MixtureEnsemble
+from hifrac.models.ensemble import MixtureEnsemble
+from hifrac.models.likelihood import outcomes
+from hifrac.models.mixture import Mixture
 from hifrac.paper.config import load_config
 from hifrac.paper.fits.experiments import base_job, features_of, task_for
 from hifrac.paper.fits.learners import architecture

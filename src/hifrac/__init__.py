@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from hifrac.errors import HifracError
 
 if TYPE_CHECKING:
-    from hifrac.distributions.mixture import Mixture
+    from hifrac.models.mixture import Mixture
     from hifrac.models.model import Model, load
     from hifrac.paper.run import Reproduction
     from hifrac.workflows import data
@@ -46,7 +46,7 @@ __all__ = [
 # Exports load on first use, so that `import hifrac` and `hifrac --help` need neither JAX nor Arrow.
 _HOMES = {
     "Evaluation": "workflows.evaluate",
-    "Mixture": "distributions.mixture",
+    "Mixture": "models.mixture",
     "Model": "models.model",
     "Reproduction": "paper.run",
     "load": "models.model",

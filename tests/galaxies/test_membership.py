@@ -4,7 +4,7 @@ import pytest
 from pytest import approx
 
 import hifrac
-from hifrac.columns.quantities import NO_ENVIRONMENT
+from hifrac.catalogues.quantities import NO_ENVIRONMENT
 from hifrac.cosmology import LIGHT_SPEED_KMS
 from hifrac.galaxies.flags import Flag
 from hifrac.galaxies.properties import derive

@@ -6,9 +6,9 @@ from gdpyc import DustMap
 
 import hifrac
 from benchmarks.synthetic import ab_magnitudes, observed
-from hifrac.columns.bands import BANDS, COLOURS
-from hifrac.columns.filters import APERTURES, SYSTEMS, USUAL_FILTERS
 from hifrac.fitting.spectra import CURVES, templates
+from hifrac.galaxies.bands import BANDS, COLOURS
+from hifrac.galaxies.filters import APERTURES, SYSTEMS, USUAL_FILTERS
 from hifrac.galaxies.flags import Flag
 from hifrac.galaxies.properties import derive
 from hifrac.galaxies.spectra import shipped_spectra

@@ -8,9 +8,9 @@ from scipy import optimize
 import hifrac
 from benchmarks.accuracy.sanity import GRID_INPUTS, largest_gain, plausible_grid
 from benchmarks.simulated import skyserver_table
-from hifrac.columns.outputs import QUANTILES
 from hifrac.models import inference
 from hifrac.models.outputs import PREDICTION_COLUMNS
+from hifrac.tables.new_columns import QUANTILES
 
 MODEL = hifrac.load()
 SPIRAL = {"distance_mpc": 80.0, "mag_g": 15.5, "mag_r": 15.0, "r50_arcsec": 8.0}

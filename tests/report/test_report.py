@@ -1,7 +1,7 @@
 import matplotlib as mpl
 import numpy as np
 
-from hifrac.distributions.mixture import Mixture
+from hifrac.models.mixture import Mixture
 from hifrac.report import diagnostics
 from hifrac.report.page import Notice, PageTable, Section, Verbatim, write_page
 from hifrac.report.style import save_figure

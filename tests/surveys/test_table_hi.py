@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import hifrac
-from hifrac.columns.choices import ColumnChoices
-from hifrac.columns.loading import load_catalog
+from hifrac.catalogues.choices import ColumnChoices
+from hifrac.catalogues.loading import load_catalog
 from hifrac.surveys.own import StatedDepth, own_survey
 
 NAN = np.nan

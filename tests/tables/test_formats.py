@@ -256,7 +256,7 @@ def test_bad_outputs_are_refused_before_reading(saved, tmp_path):
 def test_csv_and_parquet_load_neither_astropy_nor_scipy(tmp_path):
     script = """
 import sys
-from hifrac.columns.loading import load_catalog
+from hifrac.catalogues.loading import load_catalog
 from hifrac.tables.writing import write_table
 write_table("out.parquet", load_catalog("-")._held)
 write_table("-", load_catalog("out.parquet")._held)

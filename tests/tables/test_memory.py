@@ -7,11 +7,11 @@ from astropy.coordinates import SkyCoord
 from astropy.table import MaskedColumn, QTable, Table
 from astropy.time import Time
 
-from hifrac.columns.outputs import OutputColumn, OutputColumns
 from hifrac.errors import HifracError
 from hifrac.tables.append import described
 from hifrac.tables.arrays import to_numpy
 from hifrac.tables.memory import like
+from hifrac.tables.new_columns import OutputColumn, OutputColumns
 from hifrac.tables.numbers import numeric
 from tests.loading import load_columns
 

@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from hifrac.distributions.likelihood import outcomes
 from hifrac.fitting.sample import TrainingSample
+from hifrac.models.likelihood import outcomes
 from hifrac.validation.classical import CLASSICAL_BASES, CLASSICAL_FEATURES, shipped_refit
 from hifrac.validation.classical_fit import VIRGO, fit_classical
 

@@ -4,7 +4,7 @@ import scoringrules
 from scipy import stats
 from sklearn import metrics
 
-from hifrac.distributions.mixture import Mixture
+from hifrac.models.mixture import Mixture
 from hifrac.validation.calibration import check_calibration, coverage, pit_histogram
 from hifrac.validation.scores import score_galaxies
 from hifrac.validation.summary import (

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from hifrac.distributions.mixture import Mixture
+from hifrac.models.mixture import Mixture
 from hifrac.validation.calibration import check_calibration
 from hifrac.validation.cross_validation import folds_of
 from hifrac.validation.scores import score_galaxies

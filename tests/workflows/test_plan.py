@@ -7,7 +7,7 @@ from pyarrow import parquet
 
 import hifrac
 from benchmarks.simulated import skyserver_table
-from hifrac.columns import loading
+from hifrac.catalogues import loading
 from hifrac.observing.telescopes import load_telescope
 from hifrac.totals import knowledge
 

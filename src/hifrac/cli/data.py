@@ -4,10 +4,10 @@ from typing import Annotated, Any
 
 import typer
 
-from hifrac.archives import skyserver_sql as defaults
 from hifrac.cli.options import option
 from hifrac.errors import HifracError
 from hifrac.progress import notes
+from hifrac.surveys import skyserver_sql as defaults
 
 command = typer.Typer(help="List, download and verify the public catalogues; query SDSS.", no_args_is_help=True)
 

@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from hifrac.keywords import in_command_line_words
 from hifrac.notebook import aligned
 from hifrac.progress import Advance, notes, show_progress_with
 
@@ -26,7 +27,7 @@ ERASE_LINE_AND_SHOW_CURSOR = "\r\x1b[2K\x1b[?25h"
 class _NoteHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # Looks up sys.stderr each time, since a live progress bar replaces it.
-        print(record.getMessage(), file=sys.stderr)
+        print(in_command_line_words(record.getMessage()), file=sys.stderr)
 
 
 def report_to_stderr() -> None:

@@ -12,9 +12,10 @@ import typer
 
 from hifrac import __version__
 from hifrac.cli.display import last_words, report_to_stderr
-from hifrac.distributions.cache import allow_cache
 from hifrac.errors import HifracError
 from hifrac.interrupts import STOP_SIGNALS, abandon_work
+from hifrac.keywords import in_command_line_words
+from hifrac.models.cache import allow_cache
 
 # Each is a module of this package, with a `command` that is a function or a group.
 COMMANDS = ("predict", "match", "plan", "census", "stack", "evaluate", "train", "reproduce", "data")
@@ -61,7 +62,7 @@ def run(arguments: Sequence[str]) -> int:
     except SystemExit as stop:
         return int(stop.code or 0)
     except (HifracError, OSError) as error:
-        print(f"hifrac: {error}", file=sys.stderr)
+        print(in_command_line_words(f"hifrac: {error}"), file=sys.stderr)
         return 2
     return 0
 

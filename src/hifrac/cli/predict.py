@@ -35,7 +35,7 @@ def command(
 ) -> None:
     """Give each galaxy's HI mass, with its interval. Without -o, show them in the terminal."""
     arguments = options.keywords(locals())
-    from hifrac.columns.choices import ColumnChoices
+    from hifrac.catalogues.choices import ColumnChoices
     from hifrac.models.explanation import explained
     from hifrac.models.model import load
     from hifrac.models.predictor import read_inputs

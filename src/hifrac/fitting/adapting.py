@@ -9,16 +9,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hifrac.distributions.likelihood import log_likelihood
 from hifrac.errors import HifracError
 from hifrac.fitting.posterior import RowsWithPrior, filled_to, most_probable, padded_rows
 from hifrac.fitting.sample import TrainingSample, detection_floor
 from hifrac.galaxies.features import READABLE_FEATURES, SCALE_FEATURES
-from hifrac.networks.adapted import BASE, AdaptedNetwork
-from hifrac.networks.distilled import PopulationNetwork
-from hifrac.networks.file import Calibration, ModelFile
-from hifrac.networks.network import Params
-from hifrac.networks.scaling import Scaling
+from hifrac.models.adapted import BASE, AdaptedNetwork
+from hifrac.models.distilled import PopulationNetwork
+from hifrac.models.file import Calibration, ModelFile
+from hifrac.models.likelihood import log_likelihood
+from hifrac.models.network import Params
+from hifrac.models.scaling import Scaling
 
 ZERO_POINT_WIDTH_IN_USUAL_ERRORS = 3.0
 

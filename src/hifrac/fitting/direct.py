@@ -8,9 +8,9 @@ from hifrac.fitting.loop import TrainingRows, fit
 from hifrac.fitting.recipe import DetectionsRecipe
 from hifrac.fitting.sample import TrainingSample
 from hifrac.galaxies.features import READABLE_FEATURES, SCALE_FEATURES
-from hifrac.networks.ensemble import MixtureEnsemble
-from hifrac.networks.file import ModelFile
-from hifrac.networks.scaling import Scaling
+from hifrac.models.ensemble import MixtureEnsemble
+from hifrac.models.file import ModelFile
+from hifrac.models.scaling import Scaling
 
 
 def rows_with_gaps(sample: TrainingSample, scaling: Scaling, copies: int, rng: np.random.Generator) -> TrainingRows:

@@ -10,10 +10,10 @@ import numpy as np
 from hifrac.fitting.loop import TrainingRows, members_nll
 from hifrac.fitting.posterior import RowsWithPrior, most_probable, padded_rows
 from hifrac.fitting.sample import TrainingSample, detection_floor
-from hifrac.networks.ensemble import MixtureEnsemble
-from hifrac.networks.file import Calibration, ModelFile
-from hifrac.networks.network import Params
-from hifrac.networks.scaling import Scaling
+from hifrac.models.ensemble import MixtureEnsemble
+from hifrac.models.file import Calibration, ModelFile
+from hifrac.models.network import Params
+from hifrac.models.scaling import Scaling
 
 PRIOR_WIDTH = 0.4
 SHARED_ERROR_DEX = 0.05

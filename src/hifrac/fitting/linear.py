@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hifrac.distributions.mixture import Mixture
+from hifrac.models.mixture import Mixture
 
 LEAST_SIGMA_DEX = 0.01
 

@@ -12,11 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from hifrac.distributions.cache import keep_compiled_code
-from hifrac.distributions.compiled import in_blocks
-from hifrac.distributions.likelihood import HiOutcomes, log_likelihood, without_unused_selection
-from hifrac.distributions.mixture import Mixture, mixture_of
-from hifrac.networks.network import Network, Params
+from hifrac.models.cache import keep_compiled_code
+from hifrac.models.compiled import in_blocks
+from hifrac.models.likelihood import HiOutcomes, log_likelihood, without_unused_selection
+from hifrac.models.mixture import Mixture, mixture_of
+from hifrac.models.network import Network, Params
 from hifrac.progress import Advance, track
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hifrac.columns.bands import COLOURS
+from hifrac.galaxies.bands import COLOURS
 from hifrac.galaxies.features import ENVIRONMENT, FEATURES, SCALE_FEATURES
 
 _BANDS = tuple(dict.fromkeys(band for colour in COLOURS.values() for band in (colour.blue, colour.red)))

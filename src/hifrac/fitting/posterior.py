@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hifrac.columns.reading import RAW_PREFIX
+from hifrac.catalogues.reading import RAW_PREFIX
 from hifrac.fitting.direct import rows_with_gaps
 from hifrac.fitting.loop import Loss, Schedule, TrainingRows, fit
 from hifrac.fitting.sample import TrainingSample
-from hifrac.networks.network import Network, Params
-from hifrac.networks.scaling import Scaling
+from hifrac.models.network import Network, Params
+from hifrac.models.scaling import Scaling
 
 ROW_MULTIPLE = 512
 BATCH_SIZE = 256

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import optimize
 
-from hifrac.distributions.kernels import Components
-from hifrac.distributions.likelihood import HiOutcomes, log_likelihood
-from hifrac.distributions.mixture import Mixture, mixture_of
-from hifrac.networks.file import Calibration
+from hifrac.models.file import Calibration
+from hifrac.models.kernels import Components
+from hifrac.models.likelihood import HiOutcomes, log_likelihood
+from hifrac.models.mixture import Mixture, mixture_of
 
 
 def _components(mixture: Mixture) -> Components:

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from hifrac.distributions.likelihood import HiOutcomes
+from hifrac.models.likelihood import HiOutcomes
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import nnls
 
-from hifrac.columns.filters import SYSTEMS, USUAL_FILTERS
+from hifrac.galaxies.filters import SYSTEMS, USUAL_FILTERS
 from hifrac.galaxies.spectra import REDSHIFT_KNOTS, REDSHIFT_STEP
 
 CURVES = sorted({one.curve for system in SYSTEMS.values() for one in system.values()})

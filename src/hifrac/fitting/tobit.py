@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize
 
-from hifrac.distributions.kernels import Components
-from hifrac.distributions.likelihood import HiOutcomes, log_likelihood, outcomes
 from hifrac.fitting.linear import LEAST_SIGMA_DEX, LinearModel, fit_linear
+from hifrac.models.kernels import Components
+from hifrac.models.likelihood import HiOutcomes, log_likelihood, outcomes
 
 
 @jax.jit

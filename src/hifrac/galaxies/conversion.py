@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hifrac.columns.bands import BANDS, COLOURS
-from hifrac.columns.filters import APERTURES, SYSTEMS
+from hifrac.galaxies.bands import BANDS, COLOURS
+from hifrac.galaxies.filters import APERTURES, SYSTEMS
 from hifrac.galaxies.observations import MAGNITUDE_KINDS, Observable
 from hifrac.galaxies.spectra import G_R, MASS_DEX_PER_MAG, REST_FRAME, Spectra
 

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hifrac.columns.bands import COLOURS
-from hifrac.columns.catalogues.offsets import MAJOR_TO_PETROSIAN, TYPICAL_AXIS_RATIO
-from hifrac.columns.filters import APERTURES, USUAL_FILTERS
-from hifrac.columns.quantities import APERTURE
-from hifrac.columns.reading import RAW_PREFIX
+from hifrac.catalogues.known.offsets import MAJOR_TO_PETROSIAN, TYPICAL_AXIS_RATIO
+from hifrac.catalogues.quantities import APERTURE
+from hifrac.catalogues.reading import RAW_PREFIX
 from hifrac.cosmology import kpc_per_arcsec
+from hifrac.galaxies.bands import COLOURS
 from hifrac.galaxies.distances import DEX_PER_RELATIVE_ERROR, Distances
+from hifrac.galaxies.filters import APERTURES, USUAL_FILTERS
 from hifrac.galaxies.inputs import CheckedInputs, Measured, Values, best_of, combined, given, or_else
 from hifrac.galaxies.photometry import Photometry
 from hifrac.galaxies.spectra import REST_FRAME, Spectra

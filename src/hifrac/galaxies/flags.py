@@ -1,6 +1,6 @@
 """Why a row has no result, or needs care."""
 
-from hifrac.columns.flags import Flags
+from hifrac.tables.flags import Flags
 
 
 class Flag(Flags):

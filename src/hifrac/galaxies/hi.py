@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hifrac.columns.derived import DISC_THICKNESS, LOG_MASS_PER_FLUX
+from hifrac.catalogues.derived import DISC_THICKNESS, LOG_MASS_PER_FLUX
 
 GAS_PER_HI = 1.33  # helium
 # α.100's widths are as observed, and its typical redshift stretches them by 0.011 dex.

@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from hifrac.columns.quantities import DISTANCE_CONFLICT, INPUTS
+from hifrac.catalogues.quantities import DISTANCE_CONFLICT, INPUTS
 
 Values = np.ndarray | None
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from hifrac.columns.bands import LUMINOSITY_BANDS, TYPICAL_EBV
-from hifrac.columns.filters import USUAL_FILTERS
-from hifrac.columns.quantities import HI_IS_PLACED, NO_ENVIRONMENT, QUANTITIES
+from hifrac.catalogues.quantities import HI_IS_PLACED, NO_ENVIRONMENT, QUANTITIES
 from hifrac.cosmology import H0, LIGHT_SPEED_KMS, redshift_at
+from hifrac.galaxies.bands import LUMINOSITY_BANDS, TYPICAL_EBV
 from hifrac.galaxies.distances import DEX_PER_RELATIVE_ERROR, Distances
+from hifrac.galaxies.filters import USUAL_FILTERS
 from hifrac.galaxies.flags import Flag
 from hifrac.galaxies.inputs import CheckedInputs, Measured, Values, first_known, or_else
 from hifrac.galaxies.photometry import rest_frame

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from hifrac.columns.bands import BANDS, EBV_SCATTER, INPUT_COLOURS, LUMINOSITY_BANDS, NEAREST_TO_R, TYPICAL_EBV
-from hifrac.columns.filters import SYSTEMS
+from hifrac.galaxies.bands import BANDS, EBV_SCATTER, INPUT_COLOURS, LUMINOSITY_BANDS, NEAREST_TO_R, TYPICAL_EBV
+from hifrac.galaxies.filters import SYSTEMS
 from hifrac.galaxies.inputs import CheckedInputs, Measured, combined, first_known, given, or_else
 from hifrac.sky.dust import ebv_at
 

@@ -6,9 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from hifrac.columns.filters import APERTURES
-from hifrac.columns.quantities import APERTURE, INPUTS, PHOTOMETRY
+from hifrac.catalogues.quantities import APERTURE, INPUTS, PHOTOMETRY
 from hifrac.galaxies.conversion import Conversion, Groups, conversion
+from hifrac.galaxies.filters import APERTURES
 from hifrac.galaxies.flags import Flag
 from hifrac.galaxies.inputs import CheckedInputs, Measured, Values, or_else
 from hifrac.galaxies.observations import observations

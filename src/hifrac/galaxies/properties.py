@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from hifrac.columns.quantities import EVOLUTION
-from hifrac.columns.reading import RAW_PREFIX
+from hifrac.catalogues.quantities import EVOLUTION
+from hifrac.catalogues.reading import RAW_PREFIX
 from hifrac.cosmology import LIGHT_SPEED_KMS
 from hifrac.galaxies.distances import Distances, distances
 from hifrac.galaxies.features import (

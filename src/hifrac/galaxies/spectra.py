@@ -13,8 +13,8 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from hifrac.columns.bands import COLOURS
-from hifrac.columns.filters import USUAL_FILTERS
+from hifrac.galaxies.bands import COLOURS
+from hifrac.galaxies.filters import USUAL_FILTERS
 
 WEIGHTS = Path(__file__).with_name("spectra.safetensors")
 MAX_REDSHIFT, REDSHIFT_STEP = 0.5, 0.025

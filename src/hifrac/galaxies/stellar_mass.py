@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hifrac.columns.catalogues.offsets import MASS_SCALES_DEX
+from hifrac.catalogues.known.offsets import MASS_SCALES_DEX
 from hifrac.galaxies.inputs import or_else
 from hifrac.galaxies.spectra import colour_at, typical_g_r
 

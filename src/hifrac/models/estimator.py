@@ -7,14 +7,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hifrac.distributions.likelihood import outcomes
-from hifrac.distributions.mixture import Mixture
 from hifrac.errors import import_extra
 from hifrac.fitting.from_scratch import PRIOR_WIDTH, fit_ensemble
 from hifrac.fitting.loop import TrainingRows, predictive_mixture
 from hifrac.fitting.posterior import filled_to
-from hifrac.networks.ensemble import MixtureEnsemble
-from hifrac.networks.scaling import Scaling
+from hifrac.models.ensemble import MixtureEnsemble
+from hifrac.models.likelihood import outcomes
+from hifrac.models.mixture import Mixture
+from hifrac.models.scaling import Scaling
 
 base = import_extra("sklearn.base", "sklearn")
 validation = import_extra("sklearn.utils.validation", "sklearn")

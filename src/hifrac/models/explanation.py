@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from hifrac.columns.bands import INPUT_COLOURS, NEAREST_TO_R
-from hifrac.columns.reading import RAW_PREFIX, Columns
-from hifrac.distributions.mixture import Mixture
+from hifrac.catalogues.reading import RAW_PREFIX, Columns
 from hifrac.errors import HifracError
+from hifrac.galaxies.bands import INPUT_COLOURS, NEAREST_TO_R
 from hifrac.galaxies.features import ENVIRONMENT
 from hifrac.galaxies.flags import Flag
 from hifrac.galaxies.properties import derive
+from hifrac.models.mixture import Mixture
 from hifrac.models.predictor import Predictor, forecast_galaxies
 from hifrac.notebook import aligned, html_table
 

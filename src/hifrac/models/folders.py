@@ -17,8 +17,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hifrac import __version__
-from hifrac.columns.choices import ColumnChoices
-from hifrac.columns.reading import ColumnReading
+from hifrac.catalogues.choices import ColumnChoices
+from hifrac.catalogues.reading import ColumnReading
 from hifrac.errors import HifracError, import_extra
 from hifrac.interrupts import interrupts_held, unfinished
 from hifrac.models.model import Model

@@ -12,15 +12,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hifrac.columns.outputs import QUANTILES
-from hifrac.distributions import kernels
-from hifrac.distributions.cache import keep_compiled_code
-from hifrac.distributions.compiled import joined_results
 from hifrac.galaxies.features import READABLE_FEATURES, SCALE_FEATURES
 from hifrac.galaxies.flags import Flag
-from hifrac.networks.file import Calibration, ModelFile, floor_at
-from hifrac.networks.network import Network, Params
-from hifrac.networks.scaling import Scaling
+from hifrac.models import kernels
+from hifrac.models.cache import keep_compiled_code
+from hifrac.models.compiled import joined_results
+from hifrac.models.file import Calibration, ModelFile, floor_at
+from hifrac.models.network import Network, Params
+from hifrac.models.scaling import Scaling
+from hifrac.tables.new_columns import QUANTILES
 
 # No galaxy is known with more HI than about 10^11.2 M☉. Each component keeps two widths below this.
 CEILING_LOG_MHI = 11.25

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from hifrac.columns.choices import ColumnChoices, documents_choices
-from hifrac.columns.loading import load_catalog
-from hifrac.distributions.mixture import Mixture
+from hifrac.catalogues.choices import ColumnChoices, documents_choices
+from hifrac.catalogues.loading import load_catalog
 from hifrac.errors import HifracError
 from hifrac.models.explanation import Explanation, explained
+from hifrac.models.file import read_model_file
+from hifrac.models.mixture import Mixture
 from hifrac.models.outputs import PREDICTION_COLUMNS
 from hifrac.models.predictor import (
     PREDICTED_AT_ONCE,
@@ -23,7 +24,6 @@ from hifrac.models.predictor import (
     predict_table,
     read_inputs,
 )
-from hifrac.networks.file import read_model_file
 from hifrac.tables.lazy_frames import is_lazy_frame, map_lazy_frame, open_lazy_frame
 from hifrac.tables.source import Catalog, open_catalog
 from hifrac.threads import map_chunks

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hifrac.columns.outputs import CENTRAL_QUANTILES, MODEL_COLUMN, QUANTILES, OutputColumn, OutputColumns, words
 from hifrac.cosmology import H0
 from hifrac.galaxies.features import ENVIRONMENT
 from hifrac.galaxies.flags import Flag
 from hifrac.galaxies.properties import Galaxies
 from hifrac.models.inference import MassSummary
+from hifrac.tables.new_columns import CENTRAL_QUANTILES, MODEL_COLUMN, QUANTILES, OutputColumn, OutputColumns, words
 
 _MASS = "log10(M_HI/Msun)"
 

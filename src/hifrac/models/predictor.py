@@ -10,18 +10,18 @@ import numpy as np
 import pyarrow as pa
 
 from hifrac import __version__
-from hifrac.columns.choices import ColumnChoices
-from hifrac.columns.outputs import MODEL_COLUMN
-from hifrac.columns.reading import RAW_PREFIX, ColumnReading, Columns, read_columns
-from hifrac.distributions.mixture import Mixture, mixture_of
+from hifrac.catalogues.choices import ColumnChoices
+from hifrac.catalogues.reading import RAW_PREFIX, ColumnReading, Columns, read_columns
 from hifrac.galaxies.features import DISTANCE_FEATURE, SCALE_FEATURES, needs_of, raw_columns_of
 from hifrac.galaxies.flags import Flag
 from hifrac.galaxies.properties import Galaxies, derive
 from hifrac.models import inference
+from hifrac.models.evolution import FLAGGED_ERROR_DEX
+from hifrac.models.file import ModelFile
 from hifrac.models.inference import MassSummary
+from hifrac.models.mixture import Mixture, mixture_of
 from hifrac.models.outputs import PREDICTION_COLUMNS, Predicted
-from hifrac.networks.evolution import FLAGGED_ERROR_DEX
-from hifrac.networks.file import ModelFile
+from hifrac.tables.new_columns import MODEL_COLUMN
 from hifrac.tables.source import OpenCatalog, open_catalog
 from hifrac.threads import CHUNK_ROWS, map_chunks
 

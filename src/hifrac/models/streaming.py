@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator
 
 import pyarrow as pa
 
-from hifrac.columns.flags import count_words
-from hifrac.columns.reading import ColumnReading
+from hifrac.catalogues.reading import ColumnReading
 from hifrac.galaxies.flags import Flag
 from hifrac.models.model import Model
 from hifrac.models.outputs import PREDICTION_COLUMNS
 from hifrac.models.predictor import predict_batches
 from hifrac.progress import notes
+from hifrac.tables.flags import count_words
 from hifrac.tables.source import OpenCatalog
 
 

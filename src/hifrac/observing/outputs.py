@@ -7,12 +7,12 @@ from operator import attrgetter
 import numpy as np
 import pyarrow as pa
 
-from hifrac.columns.outputs import CENTRAL_QUANTILES, OutputColumn, OutputColumns
 from hifrac.models.outputs import model_columns
 from hifrac.observing.access import PlanFlag
 from hifrac.observing.fields.placement import Placement
 from hifrac.observing.sexagesimal import dec_text, ra_text
 from hifrac.observing.signals import Signals
+from hifrac.tables.new_columns import CENTRAL_QUANTILES, OutputColumn, OutputColumns
 
 LADDER_MINUTES = (1, 5, 15, 60, 240)
 

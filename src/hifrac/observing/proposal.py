@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from hifrac.columns.loading import LoadedCatalog
+from hifrac.catalogues.loading import LoadedCatalog
 from hifrac.notebook import aligned
 from hifrac.observing.access import sky_and_velocity
 from hifrac.observing.programme import Programme

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from hifrac.columns.places import parse_places
 from hifrac.errors import HifracError
 from hifrac.observing.blind_surveys import Exposure, FixedDepth, load_survey
 from hifrac.observing.detection import TARGETED_SNR
 from hifrac.observing.presets import BLIND_SURVEYS, TELESCOPES
 from hifrac.observing.targets import Ranking
 from hifrac.observing.telescopes import MAX_MINUTES, Telescope, load_telescope
+from hifrac.sky.places import parse_places
 
 MAX_HOURS = 100_000
 MOST_FIXED_FIELDS = 10_000

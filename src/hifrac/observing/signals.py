@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from hifrac.columns.outputs import CENTRAL_QUANTILES
 from hifrac.cosmology import velocity_kms
 from hifrac.galaxies import hi
 from hifrac.galaxies.detection import beams_covered
@@ -14,6 +13,7 @@ from hifrac.observing.access import UNOBSERVABLE, PlanFlag, line_mhz, sky_and_ve
 from hifrac.observing.confusion import neighbour_arcmin
 from hifrac.observing.fields.placement import Placement
 from hifrac.observing.telescopes import Instrument, Telescope
+from hifrac.tables.new_columns import CENTRAL_QUANTILES
 from hifrac.totals.knowledge import Knowledge, ModelledCatalog
 
 RESOLVED_BEAMS = 2.0

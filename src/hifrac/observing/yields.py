@@ -10,8 +10,8 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from hifrac.columns.outputs import QUANTILES
 from hifrac.observing.footprints import covered_shares
+from hifrac.tables.new_columns import QUANTILES
 from hifrac.totals.knowledge import Knowledge
 
 LEVELS = tuple(QUANTILES[name] for name in ("p025", "p16", "p84", "p975"))

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import stats
 
-from hifrac.distributions.mixture import Mixture
+from hifrac.models.mixture import Mixture
 from hifrac.report.page import PageTable
 from hifrac.report.style import BLUE, GREY, LOG_MHI, ORANGE, PALETTE, SKY, literal, panels, styled
 from hifrac.validation.calibration import coverage, pit_histogram, reliability

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from hifrac.columns.loading import LoadedCatalog
+from hifrac.catalogues.loading import LoadedCatalog
 from hifrac.errors import HifracError
 from hifrac.observing.outputs import PLAN_COLUMNS
 from hifrac.observing.proposal import Proposal

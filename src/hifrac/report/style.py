@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from hifrac.distributions import showing
+from hifrac.models import showing
 from hifrac.report.figure_files import CREATOR, figure_files
 from hifrac.report.page import Picture
 from hifrac.tables.atomic import Staging, staged

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pyarrow import csv
 
-from hifrac.archives.download import fetch
 from hifrac.galaxies.detection import FluxLimit, detectable_mass
 from hifrac.galaxies.properties import Galaxies
 from hifrac.surveys.alfalfa_coverage import MEDIAN_RMS_MJY, rms_mjy
+from hifrac.surveys.download import fetch
 from hifrac.tables.arrays import to_numpy
 
 CATALOG = "alfalfa/a100.code12.table2.190808.csv"

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hifrac.columns.flags import Flags
 from hifrac.cosmology import H0, LIGHT_SPEED_KMS, velocity_kms
 from hifrac.galaxies.flags import Flag
 from hifrac.galaxies.hi import log_mhi_from_flux
 from hifrac.galaxies.properties import Galaxies
 from hifrac.sky.crossmatch import Candidates, GalaxyErrors, SourcePositions, crossmatch
 from hifrac.sky.pairs import NO_MATCH
+from hifrac.tables.flags import Flags
 
 SURE_PROBABILITY = 0.9
 # Lines blend when the galaxy is within this many beam widths (FWHM) of the source, and its velocity

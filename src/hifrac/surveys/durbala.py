@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pyarrow import csv
 
-from hifrac.archives.download import fetch
 from hifrac.galaxies.hi import log_mhi_from_flux
 from hifrac.galaxies.properties import derive
 from hifrac.surveys import alfalfa, alfalfa_coverage
+from hifrac.surveys.download import fetch
 from hifrac.surveys.survey import Survey, read_survey, with_hi
 
 if TYPE_CHECKING:

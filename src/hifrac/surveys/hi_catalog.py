@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from hifrac.columns.choices import ColumnChoices
-from hifrac.columns.loading import LoadedCatalog, load_catalog
-from hifrac.columns.matched import ALFALFA, OWN, UNNAMED_CATALOG
-from hifrac.columns.quantities import NO_ENVIRONMENT
+from hifrac.catalogues.choices import ColumnChoices
+from hifrac.catalogues.loading import LoadedCatalog, load_catalog
+from hifrac.catalogues.matched import ALFALFA, OWN, UNNAMED_CATALOG
+from hifrac.catalogues.quantities import NO_ENVIRONMENT
 from hifrac.errors import HifracError
 from hifrac.galaxies.hi import flux_from_log_mhi
 from hifrac.galaxies.properties import derive

@@ -6,8 +6,8 @@ from enum import IntEnum
 
 import numpy as np
 
-from hifrac.columns.matched import ALFALFA, HI_PARTS, OWN
-from hifrac.columns.reading import Columns
+from hifrac.catalogues.matched import ALFALFA, HI_PARTS, OWN
+from hifrac.catalogues.reading import Columns
 from hifrac.sky.pairs import NO_MATCH
 from hifrac.surveys.counterparts import MatchFlag
 

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from hifrac.columns.choices import their_column
-from hifrac.columns.header import Header, simplified
-from hifrac.columns.limit_marks import Sense, subject_and_sense
-from hifrac.columns.limits import FLAG_INPUTS, UnclearLimitsError, with_marked_limits, with_signed_limits
-from hifrac.columns.loading import LoadedCatalog
-from hifrac.columns.terms import ABSENT, Term
-from hifrac.columns.votes import Votes, decided_by_all_rows
+from hifrac.catalogues.choices import their_column
+from hifrac.catalogues.header import Header, simplified
+from hifrac.catalogues.limit_marks import Sense, subject_and_sense
+from hifrac.catalogues.limits import FLAG_INPUTS, UnclearLimitsError, with_marked_limits, with_signed_limits
+from hifrac.catalogues.loading import LoadedCatalog
+from hifrac.catalogues.terms import ABSENT, Term
+from hifrac.catalogues.votes import Votes, decided_by_all_rows
 from hifrac.errors import HifracError
 from hifrac.tables import units
 from hifrac.tables.append import field_text

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from hifrac.columns.loading import LoadedCatalog
+from hifrac.catalogues.loading import LoadedCatalog
 from hifrac.errors import HifracError
 from hifrac.galaxies.properties import Galaxies
 from hifrac.sky.crossmatch import LEAST_SEARCH_RADIUS_ARCSEC, Candidates, GalaxyErrors, SourcePositions

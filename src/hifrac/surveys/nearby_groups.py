@@ -5,11 +5,11 @@ import numpy as np
 from astropy.coordinates import SkyCoord
 from astropy.table import Table
 
-from hifrac.archives.download import fetch
 from hifrac.cosmology import LIGHT_SPEED_KMS
 from hifrac.fitting.group_finder import MeasuredGroups
 from hifrac.galaxies.distances import PECULIAR_VELOCITY_KMS, cmb_redshift
 from hifrac.sky.pairs import unit_vectors
+from hifrac.surveys.download import fetch
 
 FEWEST_MEMBERS = 5
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hifrac.columns.matched import (
+from hifrac.catalogues.matched import (
     ALFALFA,
     ALFALFA_MARKER,
     CATALOG_MARKER,
@@ -19,11 +19,11 @@ from hifrac.columns.matched import (
     survey_column,
     surveys_in,
 )
-from hifrac.columns.outputs import OutputColumn, OutputColumns, words
 from hifrac.cosmology import H0
 from hifrac.sky.pairs import NO_MATCH
 from hifrac.surveys.counterparts import Counterparts, MatchFlag
 from hifrac.surveys.hi_records import CombinedHi, HiRecord, Status
+from hifrac.tables.new_columns import OutputColumn, OutputColumns, words
 
 
 @dataclass(frozen=True)

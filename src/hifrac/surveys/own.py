@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hifrac.columns.loading import LoadedCatalog
-from hifrac.columns.matched import ALFALFA, survey_column
+from hifrac.catalogues.loading import LoadedCatalog
+from hifrac.catalogues.matched import ALFALFA, survey_column
 from hifrac.errors import HifracError
 from hifrac.galaxies.flags import Flag
 from hifrac.galaxies.hi import log_mhi_from_flux

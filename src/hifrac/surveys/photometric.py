@@ -7,20 +7,20 @@ from pathlib import Path
 
 import numpy as np
 
-from hifrac.archives.download import fetch
-from hifrac.columns.filters import APERTURES, USUAL_FILTERS
-from hifrac.columns.loading import load_catalog
-from hifrac.columns.quantities import APERTURE
-from hifrac.columns.reading import Columns
+from hifrac.catalogues.loading import load_catalog
+from hifrac.catalogues.quantities import APERTURE
+from hifrac.catalogues.reading import Columns
 from hifrac.cosmology import luminosity_distance_mpc
 from hifrac.fitting.spectra import Magnitudes, fit_magnitudes
 from hifrac.galaxies.distances import distances
 from hifrac.galaxies.features import FEATURES
+from hifrac.galaxies.filters import APERTURES, USUAL_FILTERS
 from hifrac.galaxies.inputs import CheckedInputs, Measured, or_else
 from hifrac.galaxies.observations import Observable, observations
 from hifrac.galaxies.properties import derive
 from hifrac.galaxies.spectra import G_R, MASS_DEX_PER_MAG, REST_FRAME, Aperture, Spectra
 from hifrac.sky.pairs import one_to_one, pairs_within
+from hifrac.surveys.download import fetch
 
 ATLAS_FIELDS = ("nsa/A2052_NSAmastertable.fits", "nsa/MKW11_NSAmastertable.fits")
 SGA_NGC = "ngcs/data/sga2020_catalog_of_ngcs.parquet"  # inside the package ngcs

@@ -4,7 +4,7 @@ from functools import reduce
 
 import numpy as np
 
-from hifrac.columns.loading import LoadedCatalog
+from hifrac.catalogues.loading import LoadedCatalog
 from hifrac.cosmology import LIGHT_SPEED_KMS
 from hifrac.progress import notes
 from hifrac.sky.crossmatch import ROUGHEST_ARCSEC, GalaxyErrors

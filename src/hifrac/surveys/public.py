@@ -6,20 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-from hifrac.archives.download import fetch
-from hifrac.columns.catalogues.alfalfa import alfalfa_sdss
-from hifrac.columns.catalogues.dustpedia import dustpedia
-from hifrac.columns.catalogues.evcc import evcc
-from hifrac.columns.catalogues.local_volume import local_volume
-from hifrac.columns.catalogues.resolve import eco, resolve
-from hifrac.columns.catalogues.xgass import xgass
-from hifrac.columns.loading import load_catalog
-from hifrac.columns.reading import RAW_PREFIX, Columns
-from hifrac.columns.recognition import CATALOGUES
+from hifrac.catalogues.known.alfalfa import alfalfa_sdss
+from hifrac.catalogues.known.dustpedia import dustpedia
+from hifrac.catalogues.known.evcc import evcc
+from hifrac.catalogues.known.local_volume import local_volume
+from hifrac.catalogues.known.resolve import eco, resolve
+from hifrac.catalogues.known.xgass import xgass
+from hifrac.catalogues.loading import load_catalog
+from hifrac.catalogues.reading import RAW_PREFIX, Columns
+from hifrac.catalogues.recognition import CATALOGUES
 from hifrac.galaxies.properties import derive
-from hifrac.networks.file import ModelFile
+from hifrac.models.file import ModelFile
 from hifrac.surveys import alfalfa, durbala
 from hifrac.surveys.alfalfa_match import match_alfalfa
+from hifrac.surveys.download import fetch
 from hifrac.surveys.survey import Survey, read_survey, with_hi
 
 # xGASS gives no errors. This is about Arecibo's flux calibration.

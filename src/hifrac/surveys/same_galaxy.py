@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from hifrac.columns.matched import HI_PARTS
-from hifrac.columns.quantities import ABSOLUTE_MAGNITUDES, HI_INPUTS, MAGNITUDES
-from hifrac.columns.reading import Columns, without_hi
+from hifrac.catalogues.matched import HI_PARTS
+from hifrac.catalogues.quantities import ABSOLUTE_MAGNITUDES, HI_INPUTS, MAGNITUDES
+from hifrac.catalogues.reading import Columns, without_hi
 from hifrac.cosmology import LIGHT_SPEED_KMS
 from hifrac.progress import notes
 from hifrac.sky.pairs import linked_groups, neighbours_in_a_row

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from hifrac.columns.loading import load_catalog
-from hifrac.columns.quantities import HI_IS_PLACED
-from hifrac.columns.reading import Columns, without_hi
-from hifrac.distributions.likelihood import outcomes
+from hifrac.catalogues.loading import load_catalog
+from hifrac.catalogues.quantities import HI_IS_PLACED
+from hifrac.catalogues.reading import Columns, without_hi
 from hifrac.fitting.sample import TrainingSample
 from hifrac.galaxies.properties import Galaxies, derive
+from hifrac.models.likelihood import outcomes
 from hifrac.tables.source import Catalog
 
 

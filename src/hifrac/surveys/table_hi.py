@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from hifrac.columns.choices import our_name
-from hifrac.columns.loading import LoadedCatalog, load_catalog
-from hifrac.columns.matched import (
+from hifrac.catalogues.choices import our_name
+from hifrac.catalogues.loading import LoadedCatalog, load_catalog
+from hifrac.catalogues.matched import (
     ALFALFA,
     ALFALFA_MARKER,
     DISTANCE_PART,
@@ -19,8 +19,8 @@ from hifrac.columns.matched import (
     survey_column,
     surveys_in,
 )
-from hifrac.columns.quantities import HI_INPUTS
-from hifrac.columns.reading import without_hi
+from hifrac.catalogues.quantities import HI_INPUTS
+from hifrac.catalogues.reading import without_hi
 from hifrac.galaxies.properties import Galaxies, derive
 from hifrac.progress import notes
 from hifrac.sky.pairs import NO_MATCH

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hifrac.columns.reading import Columns
+from hifrac.catalogues.reading import Columns
 from hifrac.cosmology import CRITICAL_DENSITY_MSUN_MPC3
 from hifrac.tables.display import with_interval
 from hifrac.totals.groups import PLANE

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hifrac.columns.choices import their_column
-from hifrac.columns.loading import LoadedCatalog
-from hifrac.columns.reading import Columns
+from hifrac.catalogues.choices import their_column
+from hifrac.catalogues.loading import LoadedCatalog
+from hifrac.catalogues.reading import Columns
 from hifrac.errors import HifracError
 from hifrac.tables.arrays import Column, contiguous, is_number, take_rows, to_numpy
 from hifrac.tables.formats.text_writer import as_text

@@ -12,14 +12,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from hifrac.columns.choices import ColumnChoices
-from hifrac.columns.loading import LoadedCatalog, load_catalog
-from hifrac.columns.reading import Columns, without_hi
-from hifrac.distributions import kernels
-from hifrac.distributions.compiled import in_blocks
-from hifrac.distributions.mixture import MIXTURE_CHUNK_ROWS, Mixture
+from hifrac.catalogues.choices import ColumnChoices
+from hifrac.catalogues.loading import LoadedCatalog, load_catalog
+from hifrac.catalogues.reading import Columns, without_hi
 from hifrac.errors import HifracError
 from hifrac.galaxies.properties import Galaxies, derive
+from hifrac.models import kernels
+from hifrac.models.compiled import in_blocks
+from hifrac.models.mixture import MIXTURE_CHUNK_ROWS, Mixture
 from hifrac.models.model import Model
 from hifrac.models.predictor import Forecast
 from hifrac.progress import notes

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hifrac.columns.reading import Columns
+from hifrac.catalogues.reading import Columns
 from hifrac.totals.knowledge import Knowledge
 from hifrac.totals.outputs import quantile_columns
 from hifrac.totals.schechter import ALFALFA_SCHECHTER, Schechter, fit_schechter

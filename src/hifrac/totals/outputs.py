@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from hifrac.columns.outputs import CENTRAL_QUANTILES, QUANTILES, OutputColumn, OutputColumns, words
-from hifrac.columns.reading import Columns
+from hifrac.catalogues.reading import Columns
 from hifrac.models.outputs import model_columns
 from hifrac.tables.append import described
+from hifrac.tables.new_columns import CENTRAL_QUANTILES, QUANTILES, OutputColumn, OutputColumns, words
 from hifrac.totals.knowledge import Knowledge
 from hifrac.totals.sums import Basis
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from hifrac.columns.reading import Columns
+from hifrac.catalogues.reading import Columns
 from hifrac.galaxies.flags import Flag
 from hifrac.totals.draws import draw, zero_point_sigmas
 from hifrac.totals.groups import Grouping, describe_groups

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hifrac.columns.filters import SYSTEMS
-from hifrac.columns.quantities import PHOTOMETRY
-from hifrac.columns.reading import Columns
+from hifrac.catalogues.quantities import PHOTOMETRY
+from hifrac.catalogues.reading import Columns
 from hifrac.cosmology import luminosity_distance_mpc, redshift_at
 from hifrac.errors import HifracError
+from hifrac.galaxies.filters import SYSTEMS
 from hifrac.galaxies.inputs import CheckedInputs, first_known, or_else
 from hifrac.galaxies.observations import Observable, observations
 from hifrac.galaxies.properties import Galaxies

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hifrac.columns.choices import their_column
-from hifrac.columns.header import simplified
-from hifrac.columns.loading import LoadedCatalog
+from hifrac.catalogues.choices import their_column
+from hifrac.catalogues.header import simplified
+from hifrac.catalogues.loading import LoadedCatalog
 from hifrac.errors import HifracError
 from hifrac.tables.numbers import numeric
 from hifrac.totals.vmax import Volumes

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hifrac.columns.places import parse_place
 from hifrac.sky.pairs import angle_arcsec, unit_vectors
+from hifrac.sky.places import parse_place
 
 CENTRE_COLUMN = "centre_deg"
 

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hifrac.distributions.mixture import Mixture
 from hifrac.fitting.adapting import Adapting
 from hifrac.fitting.from_scratch import FromScratch
 from hifrac.fitting.loop import predictive_mixture
 from hifrac.fitting.recalibration import calibrated_mixture, recalibrate
 from hifrac.fitting.sample import TrainingSample
-from hifrac.networks.file import ModelFile
+from hifrac.models.file import ModelFile
+from hifrac.models.mixture import Mixture
 from hifrac.progress import track
 from hifrac.validation.scores import GalaxyScores
 from hifrac.validation.selection import score_as_observed

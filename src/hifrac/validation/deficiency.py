@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from hifrac.columns.outputs import CENTRAL_QUANTILES
-from hifrac.columns.reading import RAW_PREFIX
+from hifrac.catalogues.reading import RAW_PREFIX
 from hifrac.galaxies.features import AS_OBSERVED, ENVIRONMENT
 from hifrac.galaxies.properties import Galaxies, derive
 from hifrac.models.model import Model
 from hifrac.models.predictor import forecast_galaxies
+from hifrac.tables.new_columns import CENTRAL_QUANTILES
 
 BASES = ("", "luminosity", "mass", "size luminosity", "size mass")
 MOST_SIGMAS = 8.0

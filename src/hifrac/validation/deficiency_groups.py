@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hifrac.columns.outputs import MEDIAN_COLUMN
-from hifrac.columns.reading import Columns
+from hifrac.catalogues.reading import Columns
 from hifrac.errors import HifracError
 from hifrac.surveys.own import selection_is_unknown
 from hifrac.surveys.survey import Survey
 from hifrac.tables.arrays import to_numpy
 from hifrac.tables.display import shortened
+from hifrac.tables.new_columns import MEDIAN_COLUMN
 from hifrac.totals.groups import Grouping, describe_groups, whole_sample
 from hifrac.totals.outputs import GROUP_NAMES, Described, described_table, rows_of
 from hifrac.validation.censored import censored_mean

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from hifrac.columns.loading import LoadedCatalog
+from hifrac.catalogues.loading import LoadedCatalog
 from hifrac.errors import HifracError
 from hifrac.surveys.survey import Survey
 from hifrac.totals.groups import DERIVED, Bins, By, Grouping, bins_by_name, by_column, groupings_of, parse_by

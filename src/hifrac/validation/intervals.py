@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from hifrac.columns.outputs import QUANTILES
+from hifrac.tables.new_columns import QUANTILES
 
 _LEVELS = QUANTILES["p025"], QUANTILES["p975"]
 _SIGMAS = float(special.ndtri(_LEVELS[1]))

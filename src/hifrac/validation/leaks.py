@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from hifrac.columns.reading import RAW_PREFIX, ColumnReading
+from hifrac.catalogues.reading import RAW_PREFIX, ColumnReading
 from hifrac.errors import HifracError
 from hifrac.fitting.linear import fit_linear
 from hifrac.galaxies.properties import Galaxies

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hifrac.columns.outputs import OutputColumn, OutputColumns, words
-from hifrac.distributions.mixture import MIXTURE_CHUNK_ROWS
 from hifrac.galaxies.flags import Flag
+from hifrac.models.mixture import MIXTURE_CHUNK_ROWS
 from hifrac.models.model import Model
 from hifrac.models.outputs import PREDICTION_COLUMNS, Predicted
 from hifrac.models.predictor import predict_chunk
 from hifrac.surveys.survey import Survey
+from hifrac.tables.new_columns import OutputColumn, OutputColumns, words
 from hifrac.threads import map_chunks
 from hifrac.validation.centre import CENTRE_COLUMN, Centre
 from hifrac.validation.classical import CLASSICAL_BASES, CLASSICAL_FEATURES, shipped_refit

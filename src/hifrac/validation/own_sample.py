@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from hifrac.columns.choices import NO_CHOICES, ColumnChoices
-from hifrac.columns.loading import load_catalog
-from hifrac.columns.reading import RAW_PREFIX, ColumnReading
+from hifrac.catalogues.choices import NO_CHOICES, ColumnChoices
+from hifrac.catalogues.loading import load_catalog
+from hifrac.catalogues.reading import RAW_PREFIX, ColumnReading
 from hifrac.errors import HifracError
 from hifrac.fitting.sample import TrainingSample
 from hifrac.galaxies.features import SCALE_FEATURES, needs_of, raw_columns_of

@@ -6,15 +6,15 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from hifrac import __version__
-from hifrac.archives.public_files import PUBLIC_FILES
 from hifrac.fitting.direct import fit_detections
 from hifrac.fitting.population.stages import fit_population
 from hifrac.fitting.recipe import PopulationRecipe, Recipe, read_recipe
 from hifrac.fitting.sample import TrainingSample
+from hifrac.models.file import ModelFile
 from hifrac.models.model import Model
-from hifrac.networks.file import ModelFile
 from hifrac.progress import notes
 from hifrac.surveys.public import PUBLIC_SURVEYS
+from hifrac.surveys.public_files import PUBLIC_FILES
 from hifrac.surveys.training_set import load_training_set
 from hifrac.validation.summary import summarise
 from hifrac.validation.survey_scores import score_survey

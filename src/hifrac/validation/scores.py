@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hifrac.distributions.compiled import in_blocks
-from hifrac.distributions.mixture import MIXTURE_CHUNK_ROWS, Mixture
+from hifrac.models.compiled import in_blocks
+from hifrac.models.mixture import MIXTURE_CHUNK_ROWS, Mixture
 from hifrac.threads import map_chunks
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from hifrac.distributions.likelihood import LEAST_DETECTED_SHARE
-from hifrac.distributions.mixture import Mixture
+from hifrac.models.likelihood import LEAST_DETECTED_SHARE
+from hifrac.models.mixture import Mixture
 from hifrac.validation.scores import GalaxyScores, score_galaxies
 
 _THRESHOLD_DEVIATES = special.ndtri((np.arange(16) + 0.5) / 16)

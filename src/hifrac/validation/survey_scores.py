@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from hifrac.distributions.mixture import MIXTURE_CHUNK_ROWS
+from hifrac.models.mixture import MIXTURE_CHUNK_ROWS
 from hifrac.models.model import Model
 from hifrac.surveys.survey import Survey
 from hifrac.threads import map_chunks

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hifrac.columns.choices import ColumnChoices, documents_choices
-from hifrac.columns.loading import LoadedCatalog
+from hifrac.catalogues.choices import ColumnChoices, documents_choices
+from hifrac.catalogues.loading import LoadedCatalog
 from hifrac.errors import HifracError
 from hifrac.galaxies.properties import Galaxies
 from hifrac.models.model import Model, load

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hifrac.archives import skyserver_sql as sql
-from hifrac.archives.download import check, fetch, locate
-from hifrac.archives.public_files import PUBLIC_FILES, PublicFile
 from hifrac.errors import HifracError
 from hifrac.progress import notes
+from hifrac.surveys import skyserver_sql as sql
+from hifrac.surveys.download import check, fetch, locate
+from hifrac.surveys.public_files import PUBLIC_FILES, PublicFile
 
 __all__ = ["LocalCopy", "download", "list", "sdss", "sdss_sql", "verify"]
 
@@ -172,8 +172,8 @@ def sdss(
     --------
     >>> autumn = hifrac.data.sdss(ra=(330, 45), dec=(0, 36))  # doctest: +SKIP
     """
-    from hifrac.archives.skyserver import SkyServer
-    from hifrac.archives.skyserver_pages import MAX_PAGE_ROWS, count_rows, fetched_rows
+    from hifrac.surveys.skyserver import SkyServer
+    from hifrac.surveys.skyserver_pages import MAX_PAGE_ROWS, count_rows, fetched_rows
     from hifrac.tables.formats.astropy_tables import to_astropy
     from hifrac.tables.writing import check_output, write_table
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hifrac.columns.choices import ColumnChoices, documents_choices
-from hifrac.columns.loading import LoadedCatalog, load_catalog
-from hifrac.columns.reading import without_hi
+from hifrac.catalogues.choices import ColumnChoices, documents_choices
+from hifrac.catalogues.loading import LoadedCatalog, load_catalog
+from hifrac.catalogues.reading import without_hi
 from hifrac.errors import HifracError
 from hifrac.galaxies.flags import Flag
 from hifrac.models.model import Model, load

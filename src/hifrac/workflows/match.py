@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hifrac.columns.choices import ColumnChoices, documents_choices
-from hifrac.columns.flags import count_words
-from hifrac.columns.loading import load_catalog
-from hifrac.columns.matched import ALFALFA
-from hifrac.columns.reading import without_hi
+from hifrac.catalogues.choices import ColumnChoices, documents_choices
+from hifrac.catalogues.loading import load_catalog
+from hifrac.catalogues.matched import ALFALFA
+from hifrac.catalogues.reading import without_hi
 from hifrac.errors import HifracError
 from hifrac.galaxies.inputs import CheckedInputs
 from hifrac.galaxies.properties import derive
@@ -26,6 +25,7 @@ from hifrac.surveys.outputs import ALFALFA_COLUMNS, HI_CATALOG_COLUMNS, Matched,
 from hifrac.surveys.precision import MAX_REDSHIFT_ERROR, galaxy_errors
 from hifrac.surveys.same_galaxy import find_duplicates
 from hifrac.surveys.table_hi import held_records
+from hifrac.tables.flags import count_words
 from hifrac.tables.source import Catalog, is_path
 
 

@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hifrac.columns.choices import ColumnChoices, documents_choices, their_column
-from hifrac.columns.flags import count_words
-from hifrac.columns.loading import LoadedCatalog
-from hifrac.columns.matched import ALFALFA
+from hifrac.catalogues.choices import ColumnChoices, documents_choices, their_column
+from hifrac.catalogues.loading import LoadedCatalog
+from hifrac.catalogues.matched import ALFALFA
 from hifrac.models.model import Model, load
 from hifrac.models.predictor import provenance_of
 from hifrac.observing import detection
@@ -34,6 +33,7 @@ from hifrac.progress import notes
 from hifrac.report.plan_files import check_files, write_files
 from hifrac.tables.arrays import to_numpy
 from hifrac.tables.display import summary_as_html
+from hifrac.tables.flags import count_words
 from hifrac.tables.formats.stream import BATCH_ROWS
 from hifrac.tables.large import JoinedTables
 from hifrac.tables.source import Catalog, is_path

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from hifrac.columns.choices import ColumnChoices, documents_choices
+from hifrac.catalogues.choices import ColumnChoices, documents_choices
 from hifrac.errors import HifracError
 from hifrac.models.model import Model, load
 from hifrac.models.predictor import provenance_of, read_inputs

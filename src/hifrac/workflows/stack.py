@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hifrac.columns.choices import ColumnChoices, documents_choices
+from hifrac.catalogues.choices import ColumnChoices, documents_choices
 from hifrac.cosmology import LIGHT_SPEED_KMS
 from hifrac.errors import HifracError
 from hifrac.models.model import Model, load

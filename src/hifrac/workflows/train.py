@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from hifrac import __version__
-from hifrac.columns.choices import ColumnChoices, documents_choices
-from hifrac.columns.reading import RAW_PREFIX
+from hifrac.catalogues.choices import ColumnChoices, documents_choices
+from hifrac.catalogues.reading import RAW_PREFIX
 from hifrac.errors import HifracError
 from hifrac.fitting.adapting import Adapting, check_adaptable
 from hifrac.fitting.from_scratch import FromScratch
 from hifrac.galaxies.features import ENVIRONMENT, FEATURES, UNKNOWN_ENVIRONMENT, raw_columns_of
+from hifrac.models.file import HEADER_KEY
 from hifrac.models.model import Model, load
 from hifrac.models.outputs import PREDICTION_COLUMNS
-from hifrac.networks.file import HEADER_KEY
 from hifrac.observing.outputs import PLAN_COLUMNS
 from hifrac.progress import notes
 from hifrac.report.folder import check_folder, staged_report

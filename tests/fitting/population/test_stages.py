@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from hifrac import HifracError, Model
-from hifrac.distributions.likelihood import outcomes
 from hifrac.fitting.population.density import OpticalDensity
 from hifrac.fitting.population.stages import distil, fit_population, fit_teacher
 from hifrac.fitting.recipe import PopulationRecipe, read_recipe
 from hifrac.fitting.sample import TrainingSample
 from hifrac.galaxies.features import FEATURES
+from hifrac.models.likelihood import outcomes
 
 
 def test_density_ties_together_features_and_sees_through_noise():

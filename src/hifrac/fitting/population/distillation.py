@@ -6,17 +6,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hifrac.columns.bands import COLOURS
-from hifrac.distributions.kernels import Components, moments
-from hifrac.distributions.likelihood import HiOutcomes, log_likelihood
-from hifrac.distributions.mixture import Mixture
 from hifrac.fitting import mock_catalogues
+from hifrac.galaxies.bands import COLOURS
 from hifrac.galaxies.features import FEATURES, SCALE_FEATURES
 from hifrac.galaxies.spectra import colour_at
 from hifrac.galaxies.stellar_mass import photometric_log_mstar
-from hifrac.networks.distilled import PopulationNetwork
-from hifrac.networks.network import Params
-from hifrac.networks.scaling import Scaling
+from hifrac.models.distilled import PopulationNetwork
+from hifrac.models.kernels import Components, moments
+from hifrac.models.likelihood import HiOutcomes, log_likelihood
+from hifrac.models.mixture import Mixture
+from hifrac.models.network import Params
+from hifrac.models.scaling import Scaling
 
 OWN_PATTERN_SHARE = 0.25
 SCRAMBLED_SHARE = 0.15

@@ -10,7 +10,6 @@ from typing import Literal
 import jax
 import numpy as np
 
-from hifrac.distributions.mixture import Mixture
 from hifrac.fitting.loop import fit, predictive_mixture
 from hifrac.fitting.population import distillation
 from hifrac.fitting.population.density import OpticalDensity
@@ -19,10 +18,11 @@ from hifrac.fitting.population.teacher import GAS_POOR_PRIOR, Teacher, TeacherRo
 from hifrac.fitting.recipe import PopulationRecipe
 from hifrac.fitting.sample import TrainingSample, detection_floor
 from hifrac.galaxies.features import ENVIRONMENT
-from hifrac.networks.distilled import PopulationNetwork
-from hifrac.networks.file import ModelFile
-from hifrac.networks.network import Params
-from hifrac.networks.scaling import Scaling
+from hifrac.models.distilled import PopulationNetwork
+from hifrac.models.file import ModelFile
+from hifrac.models.mixture import Mixture
+from hifrac.models.network import Params
+from hifrac.models.scaling import Scaling
 from hifrac.progress import track
 from hifrac.threads import in_threads
 

@@ -12,10 +12,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hifrac.distributions.kernels import Components
-from hifrac.distributions.likelihood import HiOutcomes, log_likelihood
-from hifrac.networks.ensemble import MixtureEnsemble, smooth_ramp
-from hifrac.networks.network import Params
+from hifrac.models.ensemble import MixtureEnsemble, smooth_ramp
+from hifrac.models.kernels import Components
+from hifrac.models.likelihood import HiOutcomes, log_likelihood
+from hifrac.models.network import Params
 
 GAS_POOR_PIVOT_LOG_MSTAR = 10.5
 SATURATION_WIDTH_DEX = 1.0

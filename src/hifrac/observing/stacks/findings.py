@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import special
 
-from hifrac.columns.reading import Columns
+from hifrac.catalogues.reading import Columns
 from hifrac.observing.access import describe_skipped
 from hifrac.observing.stacks.depths import Depths
 from hifrac.observing.stacks.sums import StackSums

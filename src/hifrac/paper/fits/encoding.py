@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from hifrac.networks.scaling import Scaling
+from hifrac.models.scaling import Scaling
 
 LEAST_VARIANCE = 0.003
 _LEVELS = np.linspace(0.001, 0.999, 200)

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hifrac.archives.public_files import PUBLIC_FILES
-from hifrac.columns.reading import RAW_PREFIX, Columns
-from hifrac.distributions.mixture import Mixture
+from hifrac.catalogues.reading import RAW_PREFIX, Columns
 from hifrac.errors import HifracError
-from hifrac.networks.scaling import Scaling
+from hifrac.models.mixture import Mixture
+from hifrac.models.scaling import Scaling
 from hifrac.paper.config import Config, EnsembleSettings, NetworkSettings, NoiseSettings, TreeSettings
 from hifrac.paper.fits.learners import Curves, Learned, Part, Task, learn
 from hifrac.paper.sample.columns import TARGET
 from hifrac.paper.sample.galaxies import DURBALA_FILES, PaperSample, with_noise
 from hifrac.progress import Advance
+from hifrac.surveys.public_files import PUBLIC_FILES
 from hifrac.validation.scores import GalaxyScores, score_galaxies
 
 BASE = "base"

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hifrac.distributions.mixture import Mixture
 from hifrac.fitting.linear import fit_linear
+from hifrac.models.mixture import Mixture
 from hifrac.paper.config import Config
 from hifrac.paper.sample.columns import COLOUR, PROXY, STELLAR_MASS
 from hifrac.paper.sample.galaxies import FEWEST_ROWS, PaperSample

@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hifrac.distributions.likelihood import outcomes
-from hifrac.distributions.mixture import Mixture
 from hifrac.errors import import_extra
 from hifrac.fitting.linear import LEAST_SIGMA_DEX, fit_linear
 from hifrac.fitting.loop import Schedule, TrainingRows, fit, predictive_mixture
 from hifrac.galaxies.definitions import AS_PUBLISHED
-from hifrac.networks.bayesian import BayesianNetwork
-from hifrac.networks.ensemble import MixtureEnsemble
-from hifrac.networks.file import ModelFile
-from hifrac.networks.network import Network
-from hifrac.networks.scaling import Scaling
+from hifrac.models.bayesian import BayesianNetwork
+from hifrac.models.ensemble import MixtureEnsemble
+from hifrac.models.file import ModelFile
+from hifrac.models.likelihood import outcomes
+from hifrac.models.mixture import Mixture
+from hifrac.models.network import Network
+from hifrac.models.scaling import Scaling
 from hifrac.paper.config import EnsembleSettings, NetworkSettings, TreeSettings
 from hifrac.paper.fits.encoding import Encoding
 from hifrac.progress import Advance

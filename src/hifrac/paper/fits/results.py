@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from hifrac.columns.outputs import QUANTILES
 from hifrac.paper.config import Config
 from hifrac.paper.fits.experiments import BASE, SHUFFLED, Experiment, ExperimentResult
 from hifrac.paper.fits.gas_fractions import DURBALA_TERMS, Relation
 from hifrac.paper.sample.columns import STELLAR_MASS
 from hifrac.paper.sample.galaxies import PaperSample
+from hifrac.tables.new_columns import QUANTILES
 from hifrac.tables.writing import write_table
 from hifrac.validation.scores import GalaxyScores
 from hifrac.validation.summary import Summary, metrics_row, paired_difference, summarise

@@ -15,8 +15,8 @@ import safetensors
 import safetensors.numpy
 
 from hifrac import __version__
-from hifrac.distributions.mixture import Mixture
 from hifrac.interrupts import interrupts_held
+from hifrac.models.mixture import Mixture
 from hifrac.paper.fits.experiments import Experiment, ExperimentResult, run_job
 from hifrac.paper.fits.learners import Curves
 from hifrac.paper.sample.galaxies import PaperSample

@@ -7,9 +7,9 @@ from typing import Any
 
 import jax
 
-from hifrac.archives.public_files import PUBLIC_FILES
 from hifrac.paper.sample.galaxies import DURBALA_FILES
 from hifrac.surveys.public import PUBLIC_SURVEYS
+from hifrac.surveys.public_files import PUBLIC_FILES
 from hifrac.threads import worker_threads
 
 PACKAGES = (

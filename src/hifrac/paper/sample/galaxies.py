@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from hifrac.columns.reading import Columns
+from hifrac.catalogues.reading import Columns
 from hifrac.errors import HifracError
 from hifrac.paper.config import Config
 from hifrac.paper.sample.columns import MEASURED_WITH_ERRORS, PROCESSED, PROXY, STELLAR_MASS, TARGET

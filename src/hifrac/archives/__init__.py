@@ -1,1 +1,0 @@
-"""Public files and SDSS SkyServer."""

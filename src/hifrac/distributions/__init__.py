@@ -1,1 +1,0 @@
-"""The one distribution type, its compiled kernels, and the one likelihood."""

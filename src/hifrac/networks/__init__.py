@@ -1,1 +1,0 @@
-"""The architectures, the scaling of their inputs, and the model file."""
