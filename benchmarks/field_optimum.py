@@ -13,7 +13,7 @@ from scipy import optimize
 
 import hifrac
 from benchmarks.simulated import skyserver_table
-from hifrac.catalogues.choices import NO_CHOICES
+from hifrac.catalogues.options import NO_OPTIONS
 from hifrac.observing.detection import TARGETED_SNR, threshold_in
 from hifrac.observing.telescopes import Telescope
 from hifrac.totals.knowledge import load_with_model
@@ -39,7 +39,7 @@ def gains(telescope: Telescope, ra: np.ndarray, dec: np.ndarray, z: np.ndarray, 
 
 class BruteForce:
     def __init__(self, table: pa.Table, telescope: Telescope, hours: float) -> None:
-        known = load_with_model(table, hifrac.load(), NO_CHOICES, True)[1].at(slice(None))
+        known = load_with_model(table, hifrac.load(), NO_OPTIONS, True)[1].at(slice(None))
         self.sky = [table[name].to_numpy() for name in ("ra", "dec", "z")]
         self.telescope, self.hours = telescope, hours
         each = (known.chance(*threshold_in(known.galaxies, telescope, t, TARGETED_SNR)) for t in 10**LOG_MINUTES)

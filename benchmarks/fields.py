@@ -76,7 +76,7 @@ def replay() -> None:
         telescope = load_telescope(name)
         result = hifrac.plan(sky.table, telescope=telescope, hours=hours, model=model, ignore_hi=True)
         assert result.fields is not None
-        ra, dec, minutes = (result.fields[key].to_numpy() for key in ("field_ra", "field_dec", "on_source_min"))
+        ra, dec, minutes = (np.asarray(result.fields[key]) for key in ("field_ra", "field_dec", "on_source_min"))
         real = sky.galaxies
         on_axis = minutes @ gains(telescope, real.ra, real.dec, real.redshift, ra, dec) ** 2
         beams = beams_covered(real, real.log_mhi, telescope.beam_arcmin)[0]

@@ -5,15 +5,15 @@ import math
 
 import pyarrow.csv
 
-from hifrac.catalogues.choices import NO_CHOICES, ColumnChoices
 from hifrac.catalogues.loading import load_catalog
+from hifrac.catalogues.options import ReadingOptions
 from hifrac.galaxies.filters import APERTURES, SYSTEMS
 
 
 def load_columns(catalog, columns=None, **options):
     """The rows, the inputs and the reading."""
-    chosen = {name: options.pop(name) for name in vars(NO_CHOICES) if name in options}
-    loaded = load_catalog(catalog, ColumnChoices(columns, **chosen), **options)
+    chosen = {name: options.pop(name) for name in ReadingOptions.__annotations__ if name in options}
+    loaded = load_catalog(catalog, {"columns": columns, **chosen}, **options)
     return loaded._held, loaded.inputs, loaded.reading
 
 

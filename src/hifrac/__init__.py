@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from hifrac.workflows.stack import Stack, stack
     from hifrac.workflows.train import train
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Census",
     "Evaluation",

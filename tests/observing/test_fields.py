@@ -37,7 +37,7 @@ def test_a_small_problem_is_solved_as_by_brute_force(seed, hours):
 
 
 def test_overlapping_fields_add_their_sensitivity_and_a_galaxy_counts_once(cluster, planned):
-    table, fields = planned.table, planned.fields.to_pandas()
+    table, fields = planned.table, planned.fields
     sky = (cluster[name].to_numpy() for name in ("ra", "dec", "z"))
     gain = gains(MEERKAT, *sky, fields["field_ra"].to_numpy(), fields["field_dec"].to_numpy())
     assert ((gain > 0).sum(axis=0) > 1).any()
@@ -49,7 +49,7 @@ def test_overlapping_fields_add_their_sensitivity_and_a_galaxy_counts_once(clust
 
 
 def test_the_shares_of_time_sum_to_each_fields_clock_time(planned):
-    table, fields = planned.table, planned.fields.to_pandas()
+    table, fields = planned.table, planned.fields
     assert 5.99 < table["time_hours"].sum() <= 6
     np.testing.assert_allclose(table.groupby("plan_field")["time_hours"].sum(), fields["time_hours"], rtol=1e-6)
     np.testing.assert_allclose(60 * fields["time_hours"], 2 + 1.25 * fields["on_source_min"], atol=1 / 60)
@@ -120,7 +120,7 @@ def test_fixed_fields_keep_their_places_and_share_the_whole_budget(cli, cluster,
 )
 def test_limits_on_time_hold_for_each_field(cluster, options, column, low, high):
     result = hifrac.plan(cluster, telescope="meerkat", hours=3, **options)
-    assert result.fields.to_pandas()[column].between(low, high).all()
+    assert result.fields[column].between(low, high).all()
     assert 2 < result.hours <= 3
 
 

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 import hifrac
-from hifrac.catalogues.choices import ColumnChoices
 from hifrac.catalogues.loading import load_catalog
 from hifrac.surveys.own import StatedDepth, own_survey
 
@@ -26,7 +25,7 @@ def same(found, expected):
 
 
 def for_fitting(table, **columns):
-    loaded = load_catalog(table, ColumnChoices(columns), need=("hi",))
+    loaded = load_catalog(table, {"columns": columns}, need=("hi",))
     return own_survey(loaded, "table", StatedDepth())
 
 

@@ -2,16 +2,14 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from numbers import Real
-from textwrap import indent
-from typing import Any, TypeVar
 
 from hifrac.catalogues.common import error_names
 from hifrac.catalogues.conversions import InputTerms, declared_key, find_input, read_as
 from hifrac.catalogues.header import Header, simplified
 from hifrac.catalogues.known.offsets import MASS_SCALES_DEX
+from hifrac.catalogues.options import ReadingOptions
 from hifrac.catalogues.quantities import EVOLUTION, INPUTS, NO_ENVIRONMENT, QUANTITIES
 from hifrac.catalogues.systems import SYSTEM_NAMES, system
 from hifrac.catalogues.terms import ABSENT, Cells, Constant, Term
@@ -22,43 +20,6 @@ _H0_RANGE = (40, 120)
 _LARGEST_MASS_OFFSET_DEX = 1.0
 _EVOLUTION_RANGE = (-5, 8)
 _DEREDDENED = re.compile(r"(?i)dered|(mag|_)(0|corr?)$")
-
-
-@dataclass(frozen=True)
-class ColumnChoices:
-    """`columns` maps our names to the table's. The others describe columns that no recognised catalogue covers."""
-
-    columns: Mapping[str, str] | None = None
-    h0: float | None = None
-    mass_scale: str | float | None = None
-    photometry: str | None = None
-    evolution: float | None = None
-    environment: bool = True
-
-
-NO_CHOICES = ColumnChoices()
-_PARAMETERS = """\
-columns : mapping of str to str, optional
-    Our input names to the table's, such as ``{"redshift": "zspec"}``. An empty name switches an input off.
-h0 : float, optional
-    The H0 in km/s/Mpc that the table's distances, luminosities and masses assume, if not 70.
-mass_scale : str or float, optional
-    The scale of the table's stellar masses, if not MPA-JHU's: a name such as "salpeter", or the dex to add.
-photometry : str, optional
-    Whose filters u, g, r, i, z and y are: "sdss", "legacy", "lsst", "hsc", "ps1", or "johnson" for the Vega U, R
-    and I. The default is SDSS's, unless the table shows otherwise.
-evolution : float, optional
-    HI mass at fixed rest-frame properties goes as (1 + z) to this power; 0 is none. The default is a wide prior.
-environment : bool
-    False predicts as for galaxies whose surroundings are unknown.
-"""
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def documents_choices(function: Function) -> Function:
-    """Put the description of `ColumnChoices`'s fields in place of a docstring's line `{choices}`."""
-    function.__doc__ = re.sub(r"( *)\{choices\}\n", lambda line: indent(_PARAMETERS, line[1]), function.__doc__ or "")
-    return function
 
 
 def our_name(given: str) -> str:
@@ -164,10 +125,10 @@ def chosen_system(name: str | None) -> Term:
     return system(named[simplified(name)])
 
 
-def model_settings(choices: ColumnChoices) -> InputTerms:
+def model_settings(options: ReadingOptions) -> InputTerms:
     """The choices that pass to the model beside each row's inputs."""
-    settings: InputTerms = {} if choices.environment else {NO_ENVIRONMENT: Constant(1)}
-    if (alpha := choices.evolution) is None:
+    settings: InputTerms = {} if options.get("environment", True) else {NO_ENVIRONMENT: Constant(1)}
+    if (alpha := options.get("evolution")) is None:
         return settings
     low, high = _EVOLUTION_RANGE
     if isinstance(alpha, bool) or not isinstance(alpha, Real) or not low <= float(alpha) <= high:

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hifrac.catalogues.choices import NO_CHOICES, ColumnChoices, their_column
+from hifrac.catalogues.choices import their_column
 from hifrac.catalogues.header import Header
+from hifrac.catalogues.options import NO_OPTIONS, ReadingOptions
 from hifrac.catalogues.reading import ColumnReading, Columns, read_columns
 from hifrac.errors import HifracError
 from hifrac.tables.arrays import Column, take_rows
@@ -34,7 +35,7 @@ class LoadedCatalog:
     name: str  # of the file; empty for a table in memory
     schema: pa.Schema
     header: Header
-    choices: ColumnChoices
+    options: ReadingOptions
     reading: ColumnReading
     inputs: Columns
     n_rows: int
@@ -123,7 +124,7 @@ def _in_memory(
 
 def load_catalog(
     catalog: Catalog,
-    choices: ColumnChoices = NO_CHOICES,
+    options: ReadingOptions = NO_OPTIONS,
     *,
     need: Sequence[str] = ("prediction",),
     raw: Sequence[str] = (),
@@ -138,7 +139,7 @@ def load_catalog(
     `on_disk` is for a file that can be read again: its inputs wait in temporary files, and `most_rows` does not apply.
     """
     with open_catalog(catalog, output=output, keep_text=keep_text) as source:
-        stamp, header, reading = file_stamp(catalog), Header(source), read_columns(source, choices, raw=raw, need=need)
+        stamp, header, reading = file_stamp(catalog), Header(source), read_columns(source, options, raw=raw, need=need)
         if not quiet:
             reading.announce()
         if on_disk:
@@ -148,4 +149,4 @@ def load_catalog(
             inputs, n_rows, held = _in_memory(source, reading, stamp is not None, most_rows)
     name = Path(source.label).name if is_path(catalog) else ""
     keep_text = keep_text or (output is not None and is_plain_text(output))
-    return LoadedCatalog(catalog, name, source.schema, header, choices, reading, inputs, n_rows, held, stamp, keep_text)
+    return LoadedCatalog(catalog, name, source.schema, header, options, reading, inputs, n_rows, held, stamp, keep_text)

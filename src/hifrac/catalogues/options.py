@@ -13,7 +13,18 @@ from hifrac.errors import unknown_name
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class ReadingOptions(TypedDict, total=False):
+class OptionsBesideColumns(TypedDict, total=False):
+    """The `ReadingOptions` but for `columns`, which a model's methods also take by position."""
+
+    conventions: str | os.PathLike | None
+    h0: float | None
+    mass_scale: str | float | None
+    photometry: str | None
+    evolution: float | None
+    environment: bool
+
+
+class ReadingOptions(OptionsBesideColumns, total=False):
     """The keywords that say how to read a table.
 
     Parameters
@@ -38,12 +49,9 @@ class ReadingOptions(TypedDict, total=False):
     """
 
     columns: Mapping[str, str] | None
-    conventions: str | os.PathLike | None
-    h0: float | None
-    mass_scale: str | float | None
-    photometry: str | None
-    evolution: float | None
-    environment: bool
+
+
+NO_OPTIONS: ReadingOptions = {}
 
 
 def takes_reading_options(function: Function) -> Function:

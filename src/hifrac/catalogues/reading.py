@@ -9,8 +9,6 @@ import pyarrow as pa
 from hifrac.catalogues.agreement import contradiction
 from hifrac.catalogues.checks import problem_with
 from hifrac.catalogues.choices import (
-    NO_CHOICES,
-    ColumnChoices,
     checked_h0,
     chosen_inputs,
     chosen_system,
@@ -30,6 +28,7 @@ from hifrac.catalogues.known.nsa import assumed_h0
 from hifrac.catalogues.limits import UnclearLimitsError, with_marked_limits, with_signed_limits
 from hifrac.catalogues.matched import markers_in
 from hifrac.catalogues.needs import check_needs
+from hifrac.catalogues.options import NO_OPTIONS, ReadingOptions
 from hifrac.catalogues.plain_shapes import unread_diameters
 from hifrac.catalogues.quantities import (
     APERTURE,
@@ -133,11 +132,11 @@ def _with_limits(
 
 
 def _usable_inputs(
-    header: Header, found: Recognised, chosen: InputTerms, choices: ColumnChoices, wants_hi: bool
+    header: Header, found: Recognised, chosen: InputTerms, options: ReadingOptions, wants_hi: bool
 ) -> InputTerms:
     """The user's columns and the recognised ones, each checked by itself and put on our scale."""
-    h0 = None if choices.h0 is None else checked_h0(choices.h0)
-    offset_dex = 0 if choices.mass_scale is None else mass_offset_dex(choices.mass_scale)
+    h0 = None if (h0 := options.get("h0")) is None else checked_h0(h0)
+    offset_dex = 0 if (scale := options.get("mass_scale")) is None else mass_offset_dex(scale)
     candidates = present(errors_beside(header, chosen) | overridden(found.inputs, chosen) | chosen)
     candidates = with_logarithmic_errors(header, candidates)
     candidates = _with_limits(header, candidates, found, chosen, wants_hi)
@@ -162,17 +161,20 @@ def _unused(header: Header, inputs: InputTerms, johnson: list[str], wants_hi: bo
 
 
 def _reading(
-    label: str, header: Header, choices: ColumnChoices, raw: Sequence[str], need: Sequence[str]
+    label: str, header: Header, options: ReadingOptions, raw: Sequence[str], need: Sequence[str]
 ) -> ColumnReading:
-    columns, wants_hi = with_units_declared(header, choices.columns or {}), bool({"hi", "optional hi"} & {*need})
+    columns, wants_hi = with_units_declared(header, options.get("columns") or {}), bool({"hi", "optional hi"} & {*need})
     chosen = named = chosen_inputs(header, columns)
-    settings, asked = model_settings(choices), chosen_system(choices.photometry) or revealed_system(header, named)
+    settings, asked = (
+        model_settings(options),
+        chosen_system(options.get("photometry")) or revealed_system(header, named),
+    )
     found, warnings = in_system(recognise(header, asked), named, asked)
-    is_rescaled = choices.h0 is not None or choices.mass_scale is not None
+    is_rescaled = options.get("h0") is not None or options.get("mass_scale") is not None
     if found.surveys and not is_rescaled:
         # Naming the column that a survey's conventions read anyway must not switch off their conversions.
         chosen = {key: term for key, term in named.items() if not confirms(term, found.fixed.get(key))}
-    inputs = _usable_inputs(header, found, chosen, choices, wants_hi)
+    inputs = _usable_inputs(header, found, chosen, options, wants_hi)
     unsettled = [key for key in inputs if key in chosen or key not in found.fixed]
     inputs = on_customary_scales(header, inputs, unsettled, filters_of(found.labels))
     conventional = {key for survey in found.surveys.values() for key in survey} - chosen.keys()
@@ -206,7 +208,7 @@ def _reading(
 
 def read_columns(
     source: OpenCatalog,
-    choices: ColumnChoices = NO_CHOICES,
+    options: ReadingOptions = NO_OPTIONS,
     *,
     raw: Sequence[str] = (),
     need: Sequence[str] = ("prediction",),
@@ -216,9 +218,9 @@ def read_columns(
     `raw` columns come back as they are, under "column:NAME". `need` holds any of "prediction", "position",
     "distance", "hi" and "optional hi". Without either of the last two, HI columns that cannot be read are passed over.
     """
-    purpose = repr(vars(choices) | {"columns": dict(choices.columns or {})}), tuple(raw), tuple(need)
+    purpose = repr(dict(options) | {"columns": dict(options.get("columns") or {})}), tuple(raw), tuple(need)
     return decided_by_all_rows(
-        source, lambda votes: _reading(source.label, Header(source, votes), choices, raw, need), purpose
+        source, lambda votes: _reading(source.label, Header(source, votes), options, raw, need), purpose
     )
 
 

@@ -7,8 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO, Unpack
 
 from hifrac.keywords import in_command_line_words
 from hifrac.notebook import aligned
@@ -18,6 +17,13 @@ if TYPE_CHECKING:
     import pyarrow as pa
     from rich.progress import Progress
 
+    from hifrac.catalogues.options import ReadingOptions
+    from hifrac.tables.source import Catalog
+
+SHOWN_PREDICTIONS = ("log_mhi_p50", "log_mhi_p16", "log_mhi_p84", "log_gs_p50", "hifrac_distance_mpc", "hifrac_flags")
+TERMINAL_ROWS = 50
+PIPE_ROWS = 100_000
+WIDEST_CELL = 40
 QUIET_START_S = 1.0
 LOG_LINE_EVERY_S = 10.0
 STDERR = 2
@@ -31,27 +37,65 @@ class _NoteHandler(logging.Handler):
 
 
 def report_to_stderr() -> None:
+    """Send the notes and the progress of every later job to stderr."""
     notes.handlers = [_NoteHandler()]
     notes.setLevel(logging.INFO)
     show_progress_with(_bar if sys.stderr.isatty() else _log_lines)
 
 
+def show(summary: object, file: TextIO | None = None) -> None:
+    """Print a result's summary, with any keyword that it names as an option."""
+    print(in_command_line_words(str(summary)), file=file)
+
+
 def show_table(table: "pa.Table") -> None:
-    """Its main columns, aligned."""
+    """Print a table's main columns, aligned."""
     from hifrac.tables.display import main_cells
 
     print(aligned(main_cells(table)))
 
 
-def show_groups(tables: "list[pa.Table]", output: str | None) -> None:
-    """Say where a report is or, without one, show its main tables."""
-    if output is not None:
-        notes.info("See %s", Path(output, "report.html") if Path(output).expanduser().is_dir() else output)
-        return
-    for table in tables:
-        print()
-        show_table(table)
-    notes.info("Use -o DIR for the whole table, and figures.")
+def show_predictions(
+    catalog: "Catalog", is_one_galaxy: bool, model: str = "population", **options: "Unpack[ReadingOptions]"
+) -> None:
+    """Print the main predictions for the first rows of a catalogue. For one galaxy, also print what each input adds."""
+    from hifrac.models.explanation import explained
+    from hifrac.models.model import load
+    from hifrac.models.predictor import read_inputs
+    from hifrac.models.streaming import predicted_rows
+    from hifrac.tables.source import open_catalog
+
+    loaded_model = load(model)
+    most_rows = TERMINAL_ROWS if sys.stdout.isatty() else PIPE_ROWS
+    with open_catalog(catalog) as source:
+        reading = read_inputs(loaded_model, source, options)
+        schema, batches = predicted_rows(loaded_model, source, reading)
+        identifier = [] if is_one_galaxy else schema.names[:1]
+        names = list(dict.fromkeys([*identifier, *SHOWN_PREDICTIONS]))
+        lines = [names]
+        n_rows = 0
+        for batch in batches:
+            shown = batch.slice(0, max(most_rows - n_rows, 0))
+            lines += map(list, zip(*(_cells(shown[name], name) for name in names), strict=True))
+            n_rows += len(batch)
+    print(aligned(lines))
+    if is_one_galaxy:
+        if unread := [name for name in source.schema.names if name not in reading.source_columns]:
+            notes.warning("Not read: %s", ", ".join(unread))
+        if batch["log_mhi_p50"].null_count == 0:
+            print(f"\n{explained(loaded_model, reading.apply(source.read_all()))}")
+    if n_rows > most_rows:
+        notes.info("Showing %s of %s rows. Use -o FILE for all rows and columns.", f"{most_rows:,}", f"{n_rows:,}")
+
+
+def _cells(column: "pa.Array", name: str) -> list[str]:
+    """Return a column as text that is safe to print: a cell's control characters must not reach the terminal."""
+    values = column.to_pylist()
+    if name == "hifrac_flags":
+        return values
+    number_format = ".2f" if name in SHOWN_PREDICTIONS else ""
+    texts = ("-" if value is None else format(value, number_format) for value in values)
+    return [(text if text.isprintable() else ascii(text))[:WIDEST_CELL] for text in texts]
 
 
 def last_words(text: str) -> None:
@@ -71,7 +115,7 @@ def _bars() -> "Progress":
 
 @contextmanager
 def _bar(description: str, total: float | None) -> Iterator[Advance]:
-    """A bar that appears only once the job has proved slow."""
+    """Show a progress bar, which appears only once the job has proved slow."""
     started, done, task = time.monotonic(), 0.0, None
     with ExitStack() as stack:
 
@@ -91,7 +135,7 @@ def _bar(description: str, total: float | None) -> Iterator[Advance]:
 
 @contextmanager
 def _log_lines(description: str, total: float | None) -> Iterator[Advance]:
-    """An occasional line, for a batch job whose stderr is a file."""
+    """Show progress as an occasional line, for a batch job whose stderr is a file."""
     shown, done = time.monotonic(), 0.0
 
     def advance(amount: float) -> None:

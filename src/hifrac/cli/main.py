@@ -1,64 +1,56 @@
-"""The `hifrac` command."""
+"""The `hifrac` program: its list of commands, its exit status, and how it stops when it is interrupted."""
 
 import gc
 import os
 import signal
 import sys
 from collections.abc import Sequence
-from importlib import import_module
-from typing import Annotated
 
-import typer
+import click
 
 from hifrac import __version__
+from hifrac.cli.commands import build_command
 from hifrac.cli.display import last_words, report_to_stderr
 from hifrac.errors import HifracError
 from hifrac.interrupts import STOP_SIGNALS, abandon_work
 from hifrac.keywords import in_command_line_words
 from hifrac.models.cache import allow_cache
 
-# Each is a module of this package, with a `command` that is a function or a group.
-COMMANDS = ("predict", "match", "plan", "census", "stack", "evaluate", "train", "reproduce", "data")
+COMMANDS = {
+    "predict": "Give each galaxy's HI mass, with its interval.",
+    "match": "Append what ALFALFA, or another survey, saw at each galaxy.",
+    "plan": "Choose 21 cm targets and times, or forecast a survey.",
+    "census": "Sum HI over a population, with errors.",
+    "stack": "Forecast a stack of 21 cm spectra.",
+    "evaluate": "Score a model against HI data, and give deficiencies.",
+    "train": "Adapt a model to your own surveys, or fit a new one.",
+    "reproduce": "Run every method and experiment of the paper.",
+    "data": "List, download and verify the public catalogues; query SDSS.",
+}
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        print(f"hifrac {__version__}")
-        raise typer.Exit
+class _LazyCommands(click.Group):
+    """The commands, of which only the one that is run gets built. Listing them imports no scientific library."""
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return build_command(cmd_name) if cmd_name in COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
 
 
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
+@click.group(cls=_LazyCommands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="hifrac %(version)s")
+def _hifrac() -> None:
     """Calibrated HI masses, 21 cm observing plans and population totals from optical galaxy catalogues."""
-
-
-def _application(arguments: Sequence[str]) -> typer.Typer:
-    app = typer.Typer(
-        callback=_root,
-        no_args_is_help=True,
-        add_completion=False,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
-    # Building only the command that was asked for shortens a cold start.
-    for name in [name for name in COMMANDS if name in arguments[:1]] or COMMANDS:
-        command = import_module(f"hifrac.cli.{name}").command
-        if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name)
-        else:
-            app.command(name, short_help=command.__doc__.splitlines()[0])(command)
-    return app
 
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command line and return its exit status."""
     report_to_stderr()
     try:
-        _application(arguments)(list(arguments), prog_name="hifrac")
+        _hifrac(list(arguments), prog_name="hifrac")
     except SystemExit as stop:
         return int(stop.code or 0)
     except (HifracError, OSError) as error:
@@ -68,6 +60,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _stop(*_: object) -> None:
+    """End the process at once on Ctrl-C or SIGTERM, after removing whatever was half written."""
     for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: None)  # With SIG_IGN, Python would complain of one already on its way.
     try:
@@ -77,7 +70,7 @@ def _stop(*_: object) -> None:
 
 
 def main() -> None:
-    """The program itself, which unlike `run` may change what belongs to the whole process."""
+    """Run the program. Unlike `run`, this sets the signal handlers and JAX's cache, which the whole process shares."""
     for number in STOP_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
             signal.signal(number, _stop)

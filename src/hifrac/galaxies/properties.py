@@ -43,6 +43,7 @@ class Galaxies:
     dec: np.ndarray
     cz_kms: np.ndarray  # heliocentric
     redshift: np.ndarray  # the same, or else from the distance
+    redshift_err: np.ndarray
     distance_mpc: np.ndarray  # the luminosity distance
     mass_err_dex: np.ndarray  # what the errors of its distance, redshift and reddening add to a prediction
     aperture_err_dex: np.ndarray  # likewise, but common to a catalogue
@@ -121,6 +122,7 @@ def derive(columns: Mapping[str, np.ndarray], spectra: Spectra | None = None) ->
         dec=inputs.filled(inputs("dec")),
         cz_kms=inputs.filled(inputs("redshift")) * LIGHT_SPEED_KMS,
         redshift=inputs.filled(first_known(inputs("redshift"), place.redshift)),
+        redshift_err=inputs.filled(inputs("redshift_err")),
         distance_mpc=place.luminosity_mpc,
         mass_err_dex=_mass_error_dex(inputs, place, light),
         aperture_err_dex=inputs.filled(np.asarray(light.aperture_error_dex, np.float32)),

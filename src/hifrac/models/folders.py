@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hifrac import __version__
-from hifrac.catalogues.choices import ColumnChoices
+from hifrac.catalogues.options import ReadingOptions
 from hifrac.catalogues.reading import ColumnReading
 from hifrac.errors import HifracError, import_extra
 from hifrac.interrupts import interrupts_held, unfinished
@@ -143,7 +143,7 @@ def predict_folder(
     output: str | os.PathLike | None,
     model: Model,
     scheduler: Any,
-    choices: ColumnChoices,
+    options: ReadingOptions,
 ) -> int:
     """Give each Parquet file under `folder` one of the same name under `output`, and return the number of rows."""
     given = Path(folder).expanduser().resolve()
@@ -151,10 +151,10 @@ def predict_folder(
     if not (files := parquet_files(source)):
         raise HifracError(f"Cannot read {folder}: it is a folder with no {', '.join(PARQUET_SUFFIXES)} file in it.")
     whole, n_rows = open_folder(source, files)
-    reading = read_inputs(model, whole, choices)
-    depends_on = [__version__, model.file.sha256(), reading.describe(), dict(choices.columns or {})]
-    options = json.dumps(depends_on, sort_keys=True)
-    run = FolderRun(model, reading, source, target, hashlib.sha256(options.encode()).hexdigest())
+    reading = read_inputs(model, whole, options)
+    depends_on = [__version__, model.file.sha256(), reading.describe(), dict(options.get("columns") or {})]
+    fingerprint = json.dumps(depends_on, sort_keys=True)
+    run = FolderRun(model, reading, source, target, hashlib.sha256(fingerprint.encode()).hexdigest())
 
     counts: Counter[str] = Counter()
     remains = "the finished partitions are kept, and the same command completes the folder"

@@ -5,12 +5,12 @@ import os
 from collections.abc import Mapping
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
-from hifrac.catalogues.choices import ColumnChoices, documents_choices
 from hifrac.catalogues.loading import load_catalog
+from hifrac.catalogues.options import OptionsBesideColumns, ReadingOptions, takes_reading_options
 from hifrac.errors import HifracError
 from hifrac.models.explanation import Explanation, explained
 from hifrac.models.file import read_model_file
@@ -81,17 +81,12 @@ class Model(Predictor):
         """
         self.file.save(Path(path))
 
-    @documents_choices
+    @takes_reading_options
     def predict(
         self,
         table: Catalog,
         columns: Mapping[str, str] | None = None,
-        *,
-        h0: float | None = None,
-        mass_scale: str | float | None = None,
-        photometry: str | None = None,
-        evolution: float | None = None,
-        environment: bool = True,
+        **options: Unpack[OptionsBesideColumns],
     ) -> Any:
         """Append the output columns to a table.
 
@@ -99,7 +94,7 @@ class Model(Predictor):
         ----------
         table : path, dict, list of dicts, or a table in memory, Dask's and lsdb's included
             The galaxies.
-        {choices}
+        {reading options}
 
         Returns
         -------
@@ -111,27 +106,22 @@ class Model(Predictor):
         >>> hifrac.load().predict("examples/skyserver_simulated.csv").colnames[-1]
         'hifrac_flags'
         """
-        choices = ColumnChoices(columns, h0, mass_scale, photometry, evolution, environment)
+        all_options: ReadingOptions = {"columns": columns, **options}
         if is_lazy_frame(table):
             with open_lazy_frame(table) as source:
-                reading = read_inputs(self, source, choices)
+                reading = read_inputs(self, source, all_options)
             # Dask shares results between tasks of one name, so the name must follow the model and the reading.
             return map_lazy_frame(table, partial(predict_frame, self, reading), (self.file.sha256(), reading))
         with open_catalog(table) as source:
-            new = predict_table(self, source, read_inputs(self, source, choices))
+            new = predict_table(self, source, read_inputs(self, source, all_options))
             return PREDICTION_COLUMNS.added_to(table, new, read=source.read_all())
 
-    @documents_choices
+    @takes_reading_options
     def distribution(
         self,
         table: Catalog,
         columns: Mapping[str, str] | None = None,
-        *,
-        h0: float | None = None,
-        mass_scale: str | float | None = None,
-        photometry: str | None = None,
-        evolution: float | None = None,
-        environment: bool = True,
+        **options: Unpack[OptionsBesideColumns],
     ) -> Mixture:
         """Give each row's whole distribution of log10(M_HI/M☉).
 
@@ -139,7 +129,7 @@ class Model(Predictor):
         ----------
         table : path, dict, list of dicts, or a table in memory
             The galaxies.
-        {choices}
+        {reading options}
 
         Returns
         -------
@@ -152,20 +142,15 @@ class Model(Predictor):
         >>> mass.sf(9.5).shape
         (40,)
         """
-        choices = ColumnChoices(columns, h0, mass_scale, photometry, evolution, environment)
-        return self.forecast(load_catalog(table, choices, need=self.needs, raw=self.raw_columns).inputs).mixture
+        all_options: ReadingOptions = {"columns": columns, **options}
+        return self.forecast(load_catalog(table, all_options, need=self.needs, raw=self.raw_columns).inputs).mixture
 
-    @documents_choices
+    @takes_reading_options
     def mean_and_std(
         self,
         table: Catalog,
         columns: Mapping[str, str] | None = None,
-        *,
-        h0: float | None = None,
-        mass_scale: str | float | None = None,
-        photometry: str | None = None,
-        evolution: float | None = None,
-        environment: bool = True,
+        **options: Unpack[OptionsBesideColumns],
     ) -> np.ndarray:
         """Give only `log_mhi_mean` and `log_mhi_std`, at several times the speed of `predict`.
 
@@ -173,7 +158,7 @@ class Model(Predictor):
         ----------
         table : path, dict, list of dicts, or a table in memory
             The galaxies.
-        {choices}
+        {reading options}
 
         Returns
         -------
@@ -184,25 +169,20 @@ class Model(Predictor):
         --------
         >>> mean, std = hifrac.load().mean_and_std("examples/skyserver_simulated.csv")
         """
-        choices = ColumnChoices(columns, h0, mass_scale, photometry, evolution, environment)
+        all_options: ReadingOptions = {"columns": columns, **options}
         with open_catalog(table) as source:
-            reading = read_inputs(self, source, choices)
+            reading = read_inputs(self, source, all_options)
             chunks = map_chunks(
                 lambda rows: predict_moments(self, reading.apply(rows)), source.batches(), PREDICTED_AT_ONCE
             )
             return np.hstack([np.empty((2, 0), np.float32), *chunks])
 
-    @documents_choices
+    @takes_reading_options
     def explain(
         self,
         galaxy: Catalog,
         columns: Mapping[str, str] | None = None,
-        *,
-        h0: float | None = None,
-        mass_scale: str | float | None = None,
-        photometry: str | None = None,
-        evolution: float | None = None,
-        environment: bool = True,
+        **options: Unpack[OptionsBesideColumns],
     ) -> Explanation:
         """Show how one galaxy's median and width change as each of its inputs is added.
 
@@ -210,7 +190,7 @@ class Model(Predictor):
         ----------
         galaxy : dict, pandas Series, astropy Row, or a table of one row
             The galaxy.
-        {choices}
+        {reading options}
 
         Returns
         -------
@@ -222,8 +202,8 @@ class Model(Predictor):
         >>> hifrac.load().explain({"redshift": 0.03, "mag_r": 16.4, "mag_g": 16.9}).inputs
         ['mag_r', 'mag_g']
         """
-        choices = ColumnChoices(columns, h0, mass_scale, photometry, evolution, environment)
-        return explained(self, load_catalog(galaxy, choices, need=self.needs, raw=self.raw_columns).inputs)
+        all_options: ReadingOptions = {"columns": columns, **options}
+        return explained(self, load_catalog(galaxy, all_options, need=self.needs, raw=self.raw_columns).inputs)
 
 
 def _read(path: Path) -> Model:

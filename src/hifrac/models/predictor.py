@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from hifrac import __version__
-from hifrac.catalogues.choices import ColumnChoices
+from hifrac.catalogues.options import ReadingOptions
 from hifrac.catalogues.reading import RAW_PREFIX, ColumnReading, Columns, read_columns
 from hifrac.galaxies.features import DISTANCE_FEATURE, SCALE_FEATURES, needs_of, raw_columns_of
 from hifrac.galaxies.flags import Flag
@@ -130,8 +130,8 @@ def predict_moments(model: Predictor, inputs: Columns) -> np.ndarray:
     return _blanked(*model._run(inference.mean_and_std, derive(inputs)))
 
 
-def read_inputs(model: Predictor, source: OpenCatalog, choices: ColumnChoices) -> ColumnReading:
-    reading = read_columns(source, choices, raw=model.raw_columns, need=model.needs)
+def read_inputs(model: Predictor, source: OpenCatalog, options: ReadingOptions) -> ColumnReading:
+    reading = read_columns(source, options, raw=model.raw_columns, need=model.needs)
     reading.announce()
     return reading
 

@@ -1,12 +1,15 @@
 """A place on the sky that the user names in an option."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pyarrow as pa
 
 from hifrac.errors import HifracError
 from hifrac.tables.angles import parse_angles
+
+# A SkyCoord, or an RA and a Dec that are each in degrees or sexagesimal. The command line takes it as two words.
+Place = Annotated[Any, "RA DEC"]
 
 
 def parse_place(given: Any, option: str) -> tuple[float, float]:

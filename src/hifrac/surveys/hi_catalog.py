@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from hifrac.catalogues.choices import ColumnChoices
 from hifrac.catalogues.loading import LoadedCatalog, load_catalog
 from hifrac.catalogues.matched import ALFALFA, OWN, UNNAMED_CATALOG
 from hifrac.catalogues.quantities import NO_ENVIRONMENT
@@ -49,7 +48,7 @@ def read_hi_catalog(
         raise HifracError(f"--beam takes a width in arcseconds, up to {MAX_BEAM_ARCSEC:.0f}; got {beam_arcsec}.")
     ordinary = {ours: theirs for ours, theirs in columns.items() if ours not in LINE_COLUMNS}
     try:
-        loaded = load_catalog(catalog, ColumnChoices(ordinary), output=output, need=("position", "optional hi"))
+        loaded = load_catalog(catalog, {"columns": ordinary}, output=output, need=("position", "optional hi"))
     except HifracError as error:
         raise in_hi_catalog(error) from error
     # A mass that states no distance gives back its flux at the redshift's, and not at a group's.

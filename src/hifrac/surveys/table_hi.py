@@ -19,6 +19,7 @@ from hifrac.catalogues.matched import (
     survey_column,
     surveys_in,
 )
+from hifrac.catalogues.options import ReadingOptions
 from hifrac.catalogues.quantities import HI_INPUTS
 from hifrac.catalogues.reading import without_hi
 from hifrac.galaxies.properties import Galaxies, derive
@@ -179,8 +180,10 @@ def _displaced_own_hi(loaded: LoadedCatalog, ours: set[str]) -> HiRecord:
     rows = loaded.select([name for name in loaded.header.names if name not in ours])
     restored = {f"{part}_input": part for part in HI_PARTS}
     fields = [field.with_name(restored.get(field.name, field.name)) for field in rows.schema]
-    chosen = {key: name for key, name in (loaded.choices.columns or {}).items() if our_name(key) not in HI_INPUTS}
-    choices = replace(loaded.choices, columns=chosen)
-    inputs = load_catalog(pa.table(rows.columns, pa.schema(fields)), choices, need=(), quiet=True).inputs
+    chosen = {
+        key: name for key, name in (loaded.options.get("columns") or {}).items() if our_name(key) not in HI_INPUTS
+    }
+    options: ReadingOptions = {**loaded.options, "columns": chosen}
+    inputs = load_catalog(pa.table(rows.columns, pa.schema(fields)), options, need=(), quiet=True).inputs
     own = derive(without_hi(loaded.inputs) | {key: values for key, values in inputs.items() if key in HI_INPUTS})
     return HiRecord.of(own.log_mhi, own.log_mhi_err, own.log_mhi_limit)

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from hifrac.catalogues.choices import ColumnChoices
 from hifrac.catalogues.loading import LoadedCatalog, load_catalog
+from hifrac.catalogues.options import ReadingOptions
 from hifrac.catalogues.reading import Columns, without_hi
 from hifrac.errors import HifracError
 from hifrac.galaxies.properties import Galaxies, derive
@@ -203,7 +203,7 @@ class ModelledCatalog:
 def load_with_model(
     catalog: Catalog,
     model: Model,
-    choices: ColumnChoices,
+    options: ReadingOptions,
     ignore_hi: bool,
     need: tuple[str, ...] = (),
     output: str | os.PathLike | None = None,
@@ -214,7 +214,7 @@ def load_with_model(
     need = tuple(dict.fromkeys((*model.needs, *need, *(() if ignore_hi else ("optional hi",)))))
     loaded = load_catalog(
         catalog,
-        choices,
+        options,
         need=need,
         raw=model.raw_columns,
         output=output,

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from hifrac.catalogues.choices import NO_CHOICES, ColumnChoices
 from hifrac.catalogues.loading import load_catalog
+from hifrac.catalogues.options import NO_OPTIONS, ReadingOptions
 from hifrac.catalogues.reading import RAW_PREFIX, ColumnReading
 from hifrac.errors import HifracError
 from hifrac.fitting.sample import TrainingSample
@@ -44,11 +44,11 @@ class OwnCatalog:
 
 
 def read_catalog(
-    catalog: Catalog, number: int, depth: StatedDepth, names: Sequence[str], choices: ColumnChoices = NO_CHOICES
+    catalog: Catalog, number: int, depth: StatedDepth, names: Sequence[str], options: ReadingOptions = NO_OPTIONS
 ) -> OwnCatalog:
     """One catalogue, for a model that takes the features `names`."""
     need = (*needs_of(names), "hi")
-    loaded = load_catalog(catalog, choices, raw=raw_columns_of(names), need=need, most_rows=MOST_ROWS)
+    loaded = load_catalog(catalog, options, raw=raw_columns_of(names), need=need, most_rows=MOST_ROWS)
     survey = own_survey(loaded, f"table {number}", depth, [name for name in SCALE_FEATURES if name in names])
     if not survey.scored.any():
         raise HifracError(f"No row of {survey.name} has both HI data and the inputs for a prediction.")

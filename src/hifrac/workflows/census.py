@@ -2,29 +2,27 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pyarrow as pa
 
-from hifrac.catalogues.choices import ColumnChoices, documents_choices
 from hifrac.catalogues.loading import LoadedCatalog
+from hifrac.catalogues.options import ReadingOptions, takes_reading_options
 from hifrac.errors import HifracError
 from hifrac.galaxies.properties import Galaxies
 from hifrac.models.model import Model, load
 from hifrac.models.predictor import provenance_of
 from hifrac.progress import notes
-from hifrac.report.folder import check_folder_or_table, check_format, format_for_galaxies, staged_report
+from hifrac.report.folder import format_for_galaxies
 from hifrac.tables.display import summary_as_html
 from hifrac.tables.formats.metadata import CUT_SHORT, table_meta
 from hifrac.tables.large import TablesInTurn
-from hifrac.tables.memory import like
-from hifrac.tables.source import Catalog, is_path
+from hifrac.tables.source import Catalog
 from hifrac.tables.writing import is_plain_text, write_table
 from hifrac.totals.findings import Findings
 from hifrac.totals.groups import DERIVED, Bins, By, Grouping, bins_by_name, colour_mass_plane, groupings_of
@@ -43,13 +41,14 @@ from hifrac.totals.statistics import CensusRequest, take_census
 from hifrac.totals.streaming import is_large
 from hifrac.totals.vmax import MagnitudeLimit, find_volumes
 from hifrac.totals.weights import read_weights, with_volumes
+from hifrac.workflows.result import Destination, GroupedResult
 
 MOST_EXPORTED_VALUES = 200_000_000
 STEMS = ("census", "mass_function", "schechter", "census_galaxies", "census_draws")
 
 
 @dataclass(frozen=True)
-class Census:
+class Census(GroupedResult):
     """What `census` found. Printing it gives the summary. Tables are of the kind given (astropy for a path).
 
     Attributes
@@ -89,27 +88,55 @@ class Census:
     @cached_property
     def groups(self) -> Any:
         """A row for each group, the whole sample first."""
-        return like(self._loaded.catalog, described_table(self.findings.groups, GROUPS))
+        return self._in_callers_kind(described_table(self.findings.groups, GROUPS))
 
     @cached_property
     def mass_function(self) -> Any:
         """None without weights, a volume or a magnitude limit."""
         found = self.findings.mass_function
-        return found and like(self._loaded.catalog, described_table(found.bins, MASS_FUNCTION))
+        return found and self._in_callers_kind(described_table(found.bins, MASS_FUNCTION))
 
     @cached_property
     def table(self) -> Any:
         """Every row, with its best estimate."""
         return self._loaded.extended(CENSUS_COLUMNS, self.new_columns)
 
-    def __str__(self) -> str:
-        return "\n".join(self.findings.summary())
+    def _summary_lines(self) -> list[str]:
+        return self.findings.summary()
+
+    def _main_table(self) -> pa.Table:
+        return self.findings.main_table()
 
     def _repr_html_(self) -> str:
         return summary_as_html(str(self), described_table(self.findings.groups, GROUPS))
 
+    def _tables_to_print(self) -> list[pa.Table]:
+        return self.findings.printed_tables()
 
-@documents_choices
+    def _write_report(self, folder: Path, table_format: str) -> None:
+        from hifrac.report.census_page import write_census_page
+
+        findings, in_latex = self.findings, table_format == "tex"
+        tables = {"census": described_table(findings.groups, GROUPS)}
+        if (found := findings.mass_function) is not None:
+            tables["mass_function"] = described_table(found.bins, MASS_FUNCTION)
+            tables |= {} if found.schechter is None else {"schechter": described_table(found.schechter, SCHECHTER)}
+        for stem, table in tables.items():
+            write_table(folder / f"{stem}.csv", table)
+            if in_latex:
+                write_table(
+                    folder / f"{stem}.tex", findings.main_table() if stem == "census" else table, self._provenance
+                )
+        if self.draws.size:
+            each = {f"log_mhi_draw_{j}": values for j, values in enumerate(self.draws.T)}
+            descriptions = {"row": Described("Row of the catalogue, from 0")}
+            descriptions |= dict.fromkeys(each, Described("A draw of log10(M_HI/Msun)"))
+            table = described_table({"row": np.arange(len(self.draws))} | each, descriptions)
+            write_table(folder / f"census_draws.{'csv' if in_latex else table_format}", table, self._provenance)
+        write_census_page(folder, findings, self._provenance)
+
+
+@takes_reading_options
 def census(
     catalog: Catalog,
     output: str | os.PathLike | None = None,
@@ -120,7 +147,7 @@ def census(
     volume: float | None = None,
     magnitude_limit: float | None = None,
     area: float | None = None,
-    redshift_range: Sequence[float] | None = None,
+    redshift_range: tuple[float, float] | None = None,
     bright_limit: float | None = None,
     gas_rich: float = 1.0,
     draws: int | None = None,
@@ -130,12 +157,7 @@ def census(
     allow_truncated: bool = False,
     seed: int = 0,
     model: str | os.PathLike | Model = "population",
-    columns: Mapping[str, str] | None = None,
-    h0: float | None = None,
-    mass_scale: str | float | None = None,
-    photometry: str | None = None,
-    evolution: float | None = None,
-    environment: bool = True,
+    **options: Unpack[ReadingOptions],
 ) -> Census:
     """Sum HI over a population: total mass, gas fractions and the mass function, overall and in groups.
 
@@ -177,8 +199,8 @@ def census(
     seed : int
         Of the draws.
     model : str, path or Model
-        A shipped model's name, a model file, or a loaded model.
-    {choices}
+        "population", "alfalfa-detected" or a model file.
+    {reading options}
 
     Returns
     -------
@@ -190,16 +212,15 @@ def census(
     >>> total["log_mhi_total_p16"] < total["log_mhi_total"] < total["log_mhi_total_p84"]
     True
     """
-    _check_options(volume, gas_rich, draws, export_draws, table_format, seed)
+    _check_options(volume, gas_rich, draws, export_draws, seed)
     limit = MagnitudeLimit.checked(magnitude_limit, area, redshift_range, bright_limit)
     if limit is not None and volume is not None:
         raise HifracError("--magnitude-limit works out each galaxy's volume, so leave out --volume.")
     every_name = [f"{stem}.{ending}" for stem in STEMS for ending in ("csv", table_format)]
-    folder = check_folder_or_table(output, [catalog], ["report.html", *every_name])
-    choices = ColumnChoices(columns, h0, mass_scale, photometry, evolution, environment)
-    keep_text = folder is not None and is_plain_text(f"census_galaxies.{table_format}")
+    destination = Destination.checked(output, table_format, every_name, inputs=[catalog])
+    keep_text = destination.folder is not None and is_plain_text(f"census_galaxies.{table_format}")
     loaded, sample = load_with_model(
-        catalog, load(model), choices, ignore_hi, () if limit is None else ("distance",), keep_text=keep_text
+        catalog, load(model), options, ignore_hi, () if limit is None else ("distance",), keep_text=keep_text
     )
     if (remark := table_meta(loaded.schema).get(CUT_SHORT)) and not allow_truncated:
         raise HifracError(
@@ -219,8 +240,7 @@ def census(
         _groupings(loaded, sample, wanted), row_weights, math.log10(gas_rich), n_draws, export_draws, seed
     )
     provenance, held = provenance_of(sample.model, loaded.reading), list[pa.Table]()
-    with ExitStack() as stack:
-        stage = None if folder is None else stack.enter_context(staged_report(folder, "census", [catalog]))[0]
+    with destination.staging_folder("census") as stage:
 
         def use_galaxies(tables: Iterator[pa.Table]) -> None:
             if not is_large(catalog):
@@ -243,26 +263,19 @@ def census(
         for caution in findings.cautions():
             notes.info(caution)
         again = partial(sample.map, "Estimating", partial(galaxy_columns, vmax_mpc3=row_weights.vmax_mpc3))
-        result = Census(findings, found.draws, loaded, held.copy if held else again)
-        if not is_path(catalog):
-            _ = result.table  # now, before the caller can change theirs
-        if stage is not None:
-            _write(result, provenance, stage, table_format)
-        elif output is not None:
-            write_table(output, findings.main_table(), provenance)
+        galaxies = held.copy if held else again
+        result = Census(findings, found.draws, loaded, galaxies, _catalog=catalog, _provenance=provenance)
+        result._write(destination, stage)
     return result
 
 
-def _check_options(
-    volume: float | None, gas_rich: float, draws: int | None, export_draws: int, table_format: str, seed: int
-) -> None:
+def _check_options(volume: float | None, gas_rich: float, draws: int | None, export_draws: int, seed: int) -> None:
     for option, value in {"--volume": volume, "--gas-rich": gas_rich}.items():
         if value is not None and not 0 < value < math.inf:
             raise HifracError(f"{option} takes a positive number, not a logarithm; got {value:g}.")
     check_draws(draws, seed)
     if not 0 <= export_draws <= (draws or MOST_DRAWS):
         raise HifracError(f"--export-draws takes 0 to {draws or MOST_DRAWS:,}; got {export_draws:,}.")
-    check_format(table_format)
 
 
 def _groupings(loaded: LoadedCatalog, sample: ModelledCatalog, by: Mapping[str, Bins]) -> list[Grouping]:
@@ -274,24 +287,3 @@ def _groupings(loaded: LoadedCatalog, sample: ModelledCatalog, by: Mapping[str, 
     cells, *derived = sample.from_galaxies(one_chunk)
     plane = replace(colour_mass_plane(np.empty(0), np.empty(0)), index=cells)
     return [*groupings_of(loaded, by, dict(zip(names, derived, strict=True))), plane]
-
-
-def _write(result: Census, provenance: dict[str, str], folder: Path, table_format: str) -> None:
-    from hifrac.report.census_page import write_census_page
-
-    findings, in_latex = result.findings, table_format == "tex"
-    tables = {"census": described_table(findings.groups, GROUPS)}
-    if (found := findings.mass_function) is not None:
-        tables["mass_function"] = described_table(found.bins, MASS_FUNCTION)
-        tables |= {} if found.schechter is None else {"schechter": described_table(found.schechter, SCHECHTER)}
-    for stem, table in tables.items():
-        write_table(folder / f"{stem}.csv", table)
-        if in_latex:
-            write_table(folder / f"{stem}.tex", findings.main_table() if stem == "census" else table, provenance)
-    if result.draws.size:
-        each = {f"log_mhi_draw_{j}": values for j, values in enumerate(result.draws.T)}
-        descriptions = {"row": Described("Row of the catalogue, from 0")}
-        descriptions |= dict.fromkeys(each, Described("A draw of log10(M_HI/Msun)"))
-        table = described_table({"row": np.arange(len(result.draws))} | each, descriptions)
-        write_table(folder / f"census_draws.{'csv' if in_latex else table_format}", table, provenance)
-    write_census_page(folder, findings, provenance)

@@ -1,31 +1,30 @@
 """Score a model against a user's measurements and upper limits."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pyarrow as pa
 
-from hifrac.catalogues.choices import ColumnChoices, documents_choices
 from hifrac.catalogues.loading import LoadedCatalog, load_catalog
+from hifrac.catalogues.options import ReadingOptions, takes_reading_options
 from hifrac.catalogues.reading import without_hi
 from hifrac.errors import HifracError
 from hifrac.galaxies.flags import Flag
 from hifrac.models.model import Model, load
 from hifrac.models.predictor import provenance_of
 from hifrac.progress import notes
-from hifrac.report.folder import check_folder_or_table, check_format, format_for_galaxies, staged_report
+from hifrac.report.folder import format_for_galaxies
+from hifrac.sky.places import Place
 from hifrac.surveys.own import StatedDepth, describe_survey, own_survey, selection_is_unknown
 from hifrac.surveys.public import seen_in_training
 from hifrac.surveys.same_galaxy import find_duplicates
 from hifrac.surveys.survey import Survey
-from hifrac.tables.display import summary_as_html
-from hifrac.tables.memory import like
-from hifrac.tables.source import Catalog, is_path
+from hifrac.tables.source import Catalog
 from hifrac.tables.writing import is_plain_text, write_table
 from hifrac.totals.groups import By
 from hifrac.validation.calibration import check_calibration
@@ -35,6 +34,7 @@ from hifrac.validation.division import Division
 from hifrac.validation.outputs import EVALUATION_COLUMNS, compare_each_galaxy
 from hifrac.validation.summary import HEADLINE_METRICS, Summary, metrics_row, metrics_table, summarise
 from hifrac.validation.survey_scores import SurveyScores, score_survey
+from hifrac.workflows.result import Destination, GroupedResult
 
 MOST_MODELS = 6
 UNKNOWN_SELECTION = (
@@ -44,7 +44,7 @@ UNKNOWN_SELECTION = (
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class Evaluation(GroupedResult):
     """What `evaluate` found. Printing it gives the summary.
 
     Attributes
@@ -70,6 +70,7 @@ class Evaluation:
     _metrics: pa.Table = field(repr=False)
     _new_columns: pa.Table = field(repr=False)
     _loaded: LoadedCatalog = field(repr=False)
+    _survey: Survey = field(repr=False)
 
     @property
     def summary(self) -> Summary:
@@ -79,19 +80,19 @@ class Evaluation:
     @cached_property
     def metrics(self) -> Any:
         """The rows of metrics.csv."""
-        return like(self._loaded.catalog, self._metrics)
+        return self._in_callers_kind(self._metrics)
 
     @cached_property
     def groups(self) -> Any:
         """The rows of deficiency.csv: each group's mean deficiency by both estimates, the whole sample first."""
-        return like(self._loaded.catalog, self._means.table())
+        return self._in_callers_kind(self._means.table())
 
     @cached_property
     def table(self) -> Any:
         """Every row, with its prediction, how unusual its HI is, and its deficiency."""
         return self._loaded.extended(EVALUATION_COLUMNS, self._new_columns)
 
-    def __str__(self) -> str:
+    def _summary_lines(self) -> list[str]:
         lines = []
         for name, summary in self.summaries.items():
             lines.append(f"{name}: {summary.n:,} galaxies, {summary.n_detections:,} detected")
@@ -99,31 +100,45 @@ class Evaluation:
             if check := self.scored[name].detections:
                 lines.append(f"  detected    {check.observed:.3f}, forecast {check.forecast:.3f} ± {check.scatter:.3f}")
             lines += [f"  {problem}" for problem in check_calibration(self.scored[name].scores).problems]
-        return "\n".join([*lines, *self._means.summary()])
+        return [*lines, *self._means.summary()]
 
-    def _repr_html_(self) -> str:
-        return summary_as_html(str(self), self._means.table())
+    def _main_table(self) -> pa.Table:
+        return self._means.table()
+
+    def _tables_to_print(self) -> list[pa.Table]:
+        return [self._means.in_words()] if super()._tables_to_print() else []
+
+    def _write_report(self, folder: Path, table_format: str) -> None:
+        from hifrac.report.deficiency_sections import deficiency_sections
+        from hifrac.report.evaluation_page import write_evaluation_page
+
+        write_table(folder / "metrics.csv", self._metrics)
+        write_table(folder / "deficiency.csv", self._means.table())
+        if table_format == "tex":
+            write_table(folder / "deficiency.tex", self._means.table(), self._provenance)
+        table_format = format_for_galaxies(table_format, len(self._survey))
+        new = self._new_columns
+        self._loaded.write(folder / f"evaluated_galaxies.{table_format}", EVALUATION_COLUMNS, new, self._provenance)
+        deficiencies = deficiency_sections(folder, self._survey.galaxies, new, self._means)
+        write_evaluation_page(
+            folder, self._survey, self.scored, self.summaries, self.cautions, deficiencies, self._provenance
+        )
 
 
-@documents_choices
+@takes_reading_options
 def evaluate(
     catalog: Catalog,
     output: str | os.PathLike | None = None,
     *,
     by: By = (),
-    centre: Any = None,
+    centre: Place | None = None,
     cap: float = DEFAULT_CAP_DEX,
     model: str | os.PathLike | Model = "population",
     compare: Sequence[str | os.PathLike | Model] = (),
     flux_limit: float | None = None,
     blank_is_undetected: bool = False,
     table_format: str = "csv",
-    columns: Mapping[str, str] | None = None,
-    h0: float | None = None,
-    mass_scale: str | float | None = None,
-    photometry: str | None = None,
-    evolution: float | None = None,
-    environment: bool = True,
+    **options: Unpack[ReadingOptions],
 ) -> Evaluation:
     """Score a model against measurements and upper limits, and find the galaxies with unusual HI.
 
@@ -140,7 +155,7 @@ def evaluate(
     cap : float
         In a mean, a deficiency above this many dex counts as this many.
     model : str, path or Model
-        A shipped model's name, a model file, or a loaded model.
+        "population", "alfalfa-detected" or a model file.
     compare : sequence of str, path or Model
         Up to five more models, scored on the same rows.
     flux_limit : float, optional
@@ -150,7 +165,7 @@ def evaluate(
     table_format : str
         Of the table of galaxies in `output`: csv, fits, parquet, ecsv, vot, tsv or tex. The last also writes the
         groups in LaTeX.
-    {choices}
+    {reading options}
 
     Returns
     -------
@@ -163,13 +178,12 @@ def evaluate(
     True
     """
     depth = StatedDepth(flux_limit, blank_is_undetected)
-    check_format(table_format)
     check_cap(cap)
     place = None if centre is None else Centre.of(centre)
     galaxies_name = f"evaluated_galaxies.{table_format}"
-    files = ["report.html", "metrics.csv", "deficiency.csv", galaxies_name]
+    files = ["metrics.csv", "deficiency.csv", galaxies_name]
     files += ["deficiency.tex", "evaluated_galaxies.csv"] if table_format == "tex" else []
-    folder = check_folder_or_table(output, [catalog], files)
+    destination = Destination.checked(output, table_format, files, inputs=[catalog])
     others = [compare] if isinstance(compare, str | os.PathLike | Model) else compare
     models = {one.label: one for one in map(load, [model, *others])}
     if len(models) > MOST_MODELS:
@@ -178,9 +192,8 @@ def evaluate(
     raw = list(dict.fromkeys(name for one in models.values() for name in one.raw_columns))
     need = list(dict.fromkeys([*(need for one in models.values() for need in one.needs), "hi"]))
     need += ["position"] if place else []
-    keep_text = folder is not None and is_plain_text(galaxies_name)
-    choices = ColumnChoices(columns, h0, mass_scale, photometry, evolution, environment)
-    loaded = load_catalog(catalog, choices, raw=raw, need=need, keep_text=keep_text)
+    keep_text = destination.folder is not None and is_plain_text(galaxies_name)
+    loaded = load_catalog(catalog, options, raw=raw, need=need, keep_text=keep_text)
     division = Division.of(loaded, by, place is not None)
     survey = own_survey(loaded, "the table", depth)
 
@@ -211,28 +224,19 @@ def evaluate(
             rows.append(metrics_row(summarise(part.with_errors), variant="with_errors", **names))
     new, counted = compare_each_galaxy(main, survey, place), np.flatnonzero(shared)
     means = mean_deficiencies(survey, new, counted, division.groupings(loaded, survey, new, counted), cap)
-    result = Evaluation(summaries, cautions, scored, means, metrics_table(rows), new, loaded)
-    if not is_path(catalog):
-        _ = result.table  # now, before the caller can change theirs
     provenance = provenance_of(main, loaded.reading)
-    if folder is not None:
-        with staged_report(folder, "scores", [catalog]) as (stage, _):
-            _write(result, survey, provenance, stage, table_format)
-    elif output is not None:
-        write_table(output, means.table(), provenance)
+    result = Evaluation(
+        summaries,
+        cautions,
+        scored,
+        means,
+        metrics_table(rows),
+        new,
+        loaded,
+        survey,
+        _catalog=catalog,
+        _provenance=provenance,
+    )
+    with destination.staging_folder("scores") as folder:
+        result._write(destination, folder)
     return result
-
-
-def _write(result: Evaluation, survey: Survey, provenance: dict[str, str], folder: Path, table_format: str) -> None:
-    from hifrac.report.deficiency_sections import deficiency_sections
-    from hifrac.report.evaluation_page import write_evaluation_page
-
-    write_table(folder / "metrics.csv", result._metrics)
-    write_table(folder / "deficiency.csv", result._means.table())
-    if table_format == "tex":
-        write_table(folder / "deficiency.tex", result._means.table(), provenance)
-    table_format = format_for_galaxies(table_format, len(survey))
-    new = result._new_columns
-    result._loaded.write(folder / f"evaluated_galaxies.{table_format}", EVALUATION_COLUMNS, new, provenance)
-    deficiencies = deficiency_sections(folder, survey.galaxies, new, result._means)
-    write_evaluation_page(folder, survey, result.scored, result.summaries, result.cautions, deficiencies, provenance)

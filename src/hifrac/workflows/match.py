@@ -3,14 +3,14 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pyarrow as pa
 
-from hifrac.catalogues.choices import ColumnChoices, documents_choices
 from hifrac.catalogues.loading import load_catalog
 from hifrac.catalogues.matched import ALFALFA
+from hifrac.catalogues.options import ReadingOptions, takes_reading_options
 from hifrac.catalogues.reading import without_hi
 from hifrac.errors import HifracError
 from hifrac.galaxies.inputs import CheckedInputs
@@ -29,17 +29,11 @@ from hifrac.tables.flags import count_words
 from hifrac.tables.source import Catalog, is_path
 
 
-@documents_choices
+@takes_reading_options
 def match(
     catalog: Catalog,
     output: str | os.PathLike | None = None,
     *,
-    columns: Mapping[str, str] | None = None,
-    h0: float | None = None,
-    mass_scale: str | float | None = None,
-    photometry: str | None = None,
-    evolution: float | None = None,
-    environment: bool = True,
     hi_catalog: Catalog | None = None,
     hi_columns: Mapping[str, str] | None = None,
     hi_name: str | None = None,
@@ -49,6 +43,7 @@ def match(
     redshift_error: float = 0.0,
     centroids: bool = False,
     check: bool = True,
+    **options: Unpack[ReadingOptions],
 ) -> Any:
     """Append what ALFALFA, or another HI survey, saw at each galaxy, and combine it with the table's HI data.
 
@@ -58,7 +53,7 @@ def match(
         The galaxies.
     output : path, optional
         The file to write. Its extension picks the format.
-    {choices}
+    {reading options}
     hi_catalog : path or table, optional
         HI sources to match to, in place of ALFALFA's.
     hi_columns : mapping of str to str, optional
@@ -104,8 +99,7 @@ def match(
     if hi_name is not None:
         check_name(hi_name)
 
-    choices = ColumnChoices(columns, h0, mass_scale, photometry, evolution, environment)
-    loaded = load_catalog(catalog, choices, output=output, need=("position", "optional hi"))
+    loaded = load_catalog(catalog, options, output=output, need=("position", "optional hi"))
     # Without a position, a star or a quasar takes no source, confuses none, and repeats no galaxy.
     if (is_not_galaxy := CheckedInputs(loaded.inputs).is_not_galaxy).any():
         loaded = replace(loaded, inputs=loaded.inputs | {"ra": np.where(is_not_galaxy, np.nan, loaded.inputs["ra"])})

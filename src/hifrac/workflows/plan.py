@@ -3,18 +3,19 @@
 import math
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from dataclasses import field as attribute
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pyarrow as pa
 
-from hifrac.catalogues.choices import ColumnChoices, documents_choices, their_column
+from hifrac.catalogues.choices import their_column
 from hifrac.catalogues.loading import LoadedCatalog
 from hifrac.catalogues.matched import ALFALFA
+from hifrac.catalogues.options import ReadingOptions, takes_reading_options
 from hifrac.models.model import Model, load
 from hifrac.models.predictor import provenance_of
 from hifrac.observing import detection
@@ -31,18 +32,19 @@ from hifrac.observing.telescopes import Instrument, Telescope
 from hifrac.observing.yields import Yield
 from hifrac.progress import notes
 from hifrac.report.plan_files import check_files, write_files
+from hifrac.sky.places import Place
 from hifrac.tables.arrays import to_numpy
-from hifrac.tables.display import summary_as_html
 from hifrac.tables.flags import count_words
 from hifrac.tables.formats.stream import BATCH_ROWS
 from hifrac.tables.large import JoinedTables
-from hifrac.tables.source import Catalog, is_path
+from hifrac.tables.source import Catalog
 from hifrac.totals.knowledge import load_with_model
 from hifrac.totals.streaming import is_large
+from hifrac.workflows.result import Result
 
 
 @dataclass(frozen=True)
-class Plan:
+class Plan(Result):
     """What `plan` found. Printing it gives the summary.
 
     Attributes
@@ -85,9 +87,9 @@ class Plan:
         return {} if self._proposal is None else self._proposal.curve
 
     @property
-    def fields(self) -> pa.Table | None:
+    def fields(self) -> Any:
         """An array's pointings, with their times and yields. None for a dish, or where every row is forecast."""
-        return None if self._proposal is None else self._proposal.fields
+        return self._in_callers_kind(None if self._proposal is None else self._proposal.fields)
 
     @property
     def overhead_share(self) -> float | None:
@@ -103,10 +105,11 @@ class Plan:
         """The rows with the new columns, as the kind of table that was given (astropy for a path)."""
         return self._loaded.extended(PLAN_COLUMNS, self.new_columns, self.rows)
 
-    def __str__(self) -> str:
+    def _summary_lines(self) -> list[str]:
         n_targets, name = f"{self.detections.targets:,}", self.instrument.name
         from_prior = self.detections.from_prior
-        where = "" if self.fields is None else f" in {counted(len(self.fields), 'field', 'fields')}"
+        fields = None if self._proposal is None else self._proposal.fields
+        where = "" if fields is None else f" in {counted(len(fields), 'field', 'fields')}"
         lines = [
             f"Galaxies open to {name}: {n_targets}"
             if self.hours is None
@@ -122,7 +125,7 @@ class Plan:
         for flag in PlanFlag.CONFUSED, PlanFlag.RESOLVED:
             if count := self._n_flagged[flag.word]:
                 lines.append(f"Flagged {flag.word} ({flag.meaning}): {count:,}")
-        return "\n".join(lines)
+        return lines
 
     @cached_property
     def _n_flagged(self) -> Counter[str]:
@@ -132,11 +135,11 @@ class Plan:
             (count_words(part["plan_flags"].filter(to_numpy(part["p_detect"]) > 0)) for part in parts), Counter()
         )
 
-    def _repr_html_(self) -> str:
-        return summary_as_html(str(self), self.new_columns)
+    def _main_table(self) -> pa.Table:
+        return self.new_columns
 
 
-@documents_choices
+@takes_reading_options
 def plan(
     catalog: Catalog,
     output: str | os.PathLike | None = None,
@@ -144,7 +147,7 @@ def plan(
     telescope: str | os.PathLike | Telescope | None = None,
     hours: float | None = None,
     detections: float | None = None,
-    field: Sequence[Any] | None = None,
+    field: Sequence[Place] | None = None,
     survey: str | os.PathLike | None = None,
     minutes: float | None = None,
     rms: float | None = None,
@@ -161,12 +164,7 @@ def plan(
     source_list: str | os.PathLike | None = None,
     names: str | None = None,
     model: str | os.PathLike | Model = "population",
-    columns: Mapping[str, str] | None = None,
-    h0: float | None = None,
-    mass_scale: str | float | None = None,
-    photometry: str | None = None,
-    evolution: float | None = None,
-    environment: bool = True,
+    **options: Unpack[ReadingOptions],
 ) -> Plan:
     """Choose 21 cm targets and times for a number of hours or of detections or, with neither, forecast every row.
 
@@ -193,7 +191,8 @@ def plan(
     snr : float, optional
         The integrated S/N that counts as a detection: 5 by default.
     rank : {"yield", "quantile", "gas-fraction"}
-        Aim at the most detections, or put first the highest `quantile` or median of M_HI/M*.
+        Aim at the most detections ("yield"), or put first the highest `quantile` of M_HI/M* ("quantile") or its
+        highest median ("gas-fraction").
     quantile : float
         Both gas rankings observe a target until its chance is 1 − `quantile`.
     max_width : float, optional
@@ -211,8 +210,8 @@ def plan(
     names : str, optional
         The column that names the targets in those, if not one such as `name` or `objID`.
     model : str, path or Model
-        A shipped model's name, a model file, or a loaded model.
-    {choices}
+        "population", "alfalfa-detected" or a model file.
+    {reading options}
 
     Returns
     -------
@@ -233,10 +232,9 @@ def plan(
     instrument = scope or depth
     assert instrument is not None
     need = ("distance", "position") if instrument.needs_positions else ("distance",)
-    choices = ColumnChoices(columns, h0, mass_scale, photometry, evolution, environment)
     forecast = ALFALFA if isinstance(depth, Alfalfa) else None
     as_text = files.report is not None and output is None
-    loaded, sample = load_with_model(catalog, load(model), choices, ignore_hi, need, output, as_text, forecast)
+    loaded, sample = load_with_model(catalog, load(model), options, ignore_hi, need, output, as_text, forecast)
     if names is not None:
         their_column(loaded.header, names, "--names")
     if telescope is not None or survey is not None:
@@ -253,12 +251,10 @@ def plan(
     else:
         assert depth is not None
         new, found, flags = forecast_table(sample, scope, depth, is_large(catalog))
-        result = Plan(instrument, found, None, count_skipped(flags), None, new, loaded)
+        result = Plan(instrument, found, None, count_skipped(flags), None, new, loaded, _catalog=loaded.catalog)
         if scope is not None and scope.primary_beam_arcmin:
             notes.info("Each row is forecast on axis, in a pointing of its own. --field RA DEC forecasts one field.")
 
-    if not is_path(catalog):
-        _ = result.table  # now, before the caller can change theirs
     about = {"hifrac_instrument": instrument.model_dump_json(), "hifrac_plan": str(result).replace("\n", "; ")}
     provenance = provenance_of(sample.model, loaded.reading) | about
     write_files(files, loaded, result._new, result._proposal, str(result), provenance)
@@ -270,7 +266,17 @@ def _choose(programme: Programme, hours: float, loaded: LoadedCatalog, names: st
     new = target_table(request.sample, request.flags, request.telescope, targets, hours, request.snr)
     proposal, used = Proposal(programme, hours, targets, new, loaded, names), round(targets.seconds.sum()) / 3600
     joined = JoinedTables(iter([new]))
-    return Plan(request.telescope, proposal.detections, used, programme.skipped, targets.rows, joined, loaded, proposal)
+    return Plan(
+        request.telescope,
+        proposal.detections,
+        used,
+        programme.skipped,
+        targets.rows,
+        joined,
+        loaded,
+        proposal,
+        _catalog=loaded.catalog,
+    )
 
 
 def _forecast_fields(programme: Programme, loaded: LoadedCatalog) -> Plan:
@@ -279,4 +285,4 @@ def _forecast_fields(programme: Programme, loaded: LoadedCatalog) -> Plan:
     targets = programme.targets(request.least_seconds / 3600)
     on_disk, in_fields = is_large(loaded.catalog), (targets, request.flags)
     new, found, _ = forecast_table(request.sample, request.telescope, request.exposure, on_disk, in_fields)
-    return Plan(request.telescope, found, None, programme.skipped, None, new, loaded)
+    return Plan(request.telescope, found, None, programme.skipped, None, new, loaded, _catalog=loaded.catalog)

@@ -1,11 +1,10 @@
 """Append each galaxy's HI mass distribution to a catalogue."""
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
-from hifrac.catalogues.choices import ColumnChoices, documents_choices
+from hifrac.catalogues.options import ReadingOptions, takes_reading_options
 from hifrac.errors import HifracError
 from hifrac.models.model import Model, load
 from hifrac.models.predictor import provenance_of, read_inputs
@@ -14,19 +13,14 @@ from hifrac.tables.source import Catalog, open_catalog
 from hifrac.tables.writing import write_batches
 
 
-@documents_choices
+@takes_reading_options
 def predict(
     catalog: Catalog,
     output: str | os.PathLike | None = None,
     *,
     model: str | os.PathLike | Model = "population",
-    columns: Mapping[str, str] | None = None,
-    h0: float | None = None,
-    mass_scale: str | float | None = None,
-    photometry: str | None = None,
-    evolution: float | None = None,
-    environment: bool = True,
     scheduler: Any = None,
+    **options: Unpack[ReadingOptions],
 ) -> Any:
     """Append each galaxy's distribution of HI mass to a catalogue.
 
@@ -37,8 +31,8 @@ def predict(
     output : path, optional
         The file to stream to. Its extension picks the format.
     model : str, path or Model
-        A shipped model's name, a model file, or a loaded model.
-    {choices}
+        "population", "alfalfa-detected" or a model file.
+    {reading options}
     scheduler : str or distributed.Client, optional
         A Dask scheduler, to spread a folder's files over a cluster.
 
@@ -53,16 +47,16 @@ def predict(
     >>> hifrac.predict("examples/skyserver_simulated.csv", "masses.fits")
     40
     """
-    predictor, choices = load(model), ColumnChoices(columns, h0, mass_scale, photometry, evolution, environment)
+    predictor = load(model)
     if isinstance(catalog, str | os.PathLike) and os.fspath(catalog) and Path(catalog).expanduser().is_dir():
         from hifrac.models.folders import predict_folder  # Only a folder needs Parquet's library.
 
-        return predict_folder(catalog, output, predictor, scheduler, choices)
+        return predict_folder(catalog, output, predictor, scheduler, options)
     if scheduler is not None:
         raise HifracError("--scheduler spreads a folder of Parquet files over a cluster, and this is no folder.")
     if output is None:
-        return predictor.predict(catalog, **vars(choices))
+        return predictor.predict(catalog, **options)
     with open_catalog(catalog, output=output) as source:
-        reading = read_inputs(predictor, source, choices)
+        reading = read_inputs(predictor, source, options)
         schema, batches = predicted_rows(predictor, source, reading)
         return write_batches(output, schema, batches, provenance_of(predictor, reading))

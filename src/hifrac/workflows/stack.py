@@ -1,15 +1,16 @@
 """Forecast a stack of 21 cm spectra."""
 
 import os
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from dataclasses import field as attribute
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, Unpack
 
 import numpy as np
+import pyarrow as pa
 
-from hifrac.catalogues.choices import ColumnChoices, documents_choices
+from hifrac.catalogues.options import ReadingOptions, takes_reading_options
 from hifrac.cosmology import LIGHT_SPEED_KMS
 from hifrac.errors import HifracError
 from hifrac.models.model import Model, load
@@ -25,20 +26,19 @@ from hifrac.observing.stacks.sums import WEIGHTINGS, StackDesign, Stacker
 from hifrac.observing.targets import Ranking
 from hifrac.observing.telescopes import Telescope
 from hifrac.progress import notes
-from hifrac.report.folder import check_folder_or_table, check_format, staged_report
-from hifrac.tables.display import summary_as_html
-from hifrac.tables.memory import like
+from hifrac.sky.places import Place
 from hifrac.tables.source import Catalog
 from hifrac.tables.writing import write_table
 from hifrac.totals.groups import DERIVED, By, bins_by_name, describe_groups, groupings_of, whole_sample
 from hifrac.totals.joint import JointDraws, check_draws, usual_draws
 from hifrac.totals.knowledge import load_with_model
+from hifrac.workflows.result import Destination, GroupedResult
 
 WINDOW_RANGE_KMS = (10, 10_000)
 
 
 @dataclass(frozen=True)
-class Stack:
+class Stack(GroupedResult):
     """What `stack` found. Printing it gives the summary.
 
     Attributes
@@ -57,7 +57,6 @@ class Stack:
 
     findings: StackFindings
     rows: np.ndarray = attribute(repr=False)
-    _catalog: Catalog = attribute(repr=False)
 
     @property
     def overall(self) -> dict[str, Any]:
@@ -67,16 +66,23 @@ class Stack:
     @cached_property
     def groups(self) -> Any:
         """A row for each group, the whole sample first, as the kind of table given (astropy for a path)."""
-        return like(self._catalog, self.findings.table())
+        return self._in_callers_kind(self.findings.table())
 
-    def __str__(self) -> str:
-        return "\n".join(self.findings.summary())
+    def _summary_lines(self) -> list[str]:
+        return self.findings.summary()
 
-    def _repr_html_(self) -> str:
-        return summary_as_html(str(self), self.findings.table())
+    def _main_table(self) -> pa.Table:
+        return self.findings.table()
+
+    def _write_report(self, folder: Path, table_format: str) -> None:
+        from hifrac.report.stack_page import write_stack_page
+
+        for name in {"stack.csv", f"stack.{table_format}"}:
+            write_table(folder / name, self.findings.table(), self._provenance)
+        write_stack_page(folder, self.findings, self._provenance)
 
 
-@documents_choices
+@takes_reading_options
 def stack(
     catalog: Catalog,
     output: str | os.PathLike | None = None,
@@ -84,7 +90,7 @@ def stack(
     survey: str | os.PathLike | None = None,
     telescope: str | os.PathLike | Telescope | None = None,
     hours: float | None = None,
-    field: Any = None,
+    field: Place | None = None,
     rms: float | None = None,
     by: By = (),
     snr: float = TARGETED_SNR,
@@ -96,12 +102,7 @@ def stack(
     ignore_hi: bool = False,
     seed: int = 0,
     model: str | os.PathLike | Model = "population",
-    columns: Mapping[str, str] | None = None,
-    h0: float | None = None,
-    mass_scale: str | float | None = None,
-    photometry: str | None = None,
-    evolution: float | None = None,
-    environment: bool = True,
+    **options: Unpack[ReadingOptions],
 ) -> Stack:
     """Forecast the mean HI mass and the S/N of stacked 21 cm spectra, overall and in groups.
 
@@ -130,7 +131,7 @@ def stack(
     redshift_error : float
         The 1σ error in rest-frame km/s of a redshift that states none.
     weighting : {"noise", "distance", "equal"}
-        Weigh each spectrum by 1/rms², by 1/(rms D²)², or alike.
+        Weigh each spectrum by 1/rms² ("noise"), by 1/(rms D²)² ("distance"), or alike ("equal").
     draws : int, optional
         The number of joint draws: by default 2,000, falling to 200 for a million rows.
     table_format : str
@@ -140,8 +141,8 @@ def stack(
     seed : int
         Of the draws.
     model : str, path or Model
-        A shipped model's name, a model file, or a loaded model.
-    {choices}
+        "population", "alfalfa-detected" or a model file.
+    {reading options}
 
     Returns
     -------
@@ -157,12 +158,10 @@ def stack(
     centres = fixed_centres(field, instrument if isinstance(instrument, Telescope) else None, Ranking())
     _check_options(snr, window, redshift_error, weighting)
     check_draws(draws, seed)
-    check_format(table_format)
-    inputs, names = [catalog, survey, telescope], sorted({"stack.csv", f"stack.{table_format}"})
-    folder = check_folder_or_table(output, inputs, ["report.html", *names])
+    file_names = ["stack.csv", f"stack.{table_format}"]
+    destination = Destination.checked(output, table_format, file_names, inputs=[catalog, survey, telescope])
     need = ("distance", "position") if instrument.needs_positions else ("distance",)
-    choices = ColumnChoices(columns, h0, mass_scale, photometry, evolution, environment)
-    loaded, sample = load_with_model(catalog, load(model), choices, ignore_hi, need)
+    loaded, sample = load_with_model(catalog, load(model), options, ignore_hi, need)
     wanted = bins_by_name(loaded, by)
     if rms is None:
         notes.info("%s. Source: %s. Confidence: %s.", instrument.name, instrument.source, instrument.confidence)
@@ -196,16 +195,10 @@ def stack(
 
     about = {"hifrac_instrument": instrument.model_dump_json(), "hifrac_stack": "; ".join(findings.summary())}
     provenance = provenance_of(sample.model, loaded.reading) | about
-    if folder is not None:
-        from hifrac.report.stack_page import write_stack_page
-
-        with staged_report(folder, "stack", inputs) as (stage, _):
-            for name in names:
-                write_table(stage / name, findings.table(), provenance)
-            write_stack_page(stage, findings, provenance)
-    elif output is not None:
-        write_table(output, findings.table(), provenance)
-    return Stack(findings, rows, catalog)
+    result = Stack(findings, rows, _catalog=catalog, _provenance=provenance)
+    with destination.staging_folder("stack") as folder:
+        result._write(destination, folder)
+    return result
 
 
 def _check_options(snr: float, window: float | None, redshift_error: float, weighting: str) -> None:

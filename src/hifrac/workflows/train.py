@@ -2,15 +2,15 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from hifrac import __version__
-from hifrac.catalogues.choices import ColumnChoices, documents_choices
+from hifrac.catalogues.options import ReadingOptions, takes_reading_options
 from hifrac.catalogues.reading import RAW_PREFIX
 from hifrac.errors import HifracError
 from hifrac.fitting.adapting import Adapting, check_adaptable
@@ -51,7 +51,7 @@ FROM_HI = {
 } - {*PREDICTION_COLUMNS.names, CENTRE_COLUMN}
 
 
-@documents_choices
+@takes_reading_options
 def train(
     catalog: Catalog | Sequence[Catalog] | None = None,
     output: str | os.PathLike | None = None,
@@ -66,12 +66,7 @@ def train(
     report: str | os.PathLike | None = None,
     seed: int = 0,
     recipe: str | os.PathLike | None = None,
-    columns: Mapping[str, str] | None = None,
-    h0: float | None = None,
-    mass_scale: str | float | None = None,
-    photometry: str | None = None,
-    evolution: float | None = None,
-    environment: bool = True,
+    **options: Unpack[ReadingOptions],
 ) -> Model:
     """Adapt a model to your own HI surveys, or fit a new one. With no catalogue, rebuild a shipped model.
 
@@ -101,7 +96,7 @@ def train(
         Of the folds and the fit.
     recipe : str or path, optional
         With no catalogue: "population", which is the default, "alfalfa-detected", or a YAML file.
-    {choices}
+    {reading options}
 
     Returns
     -------
@@ -120,10 +115,10 @@ def train(
         _check_output(output, [*catalogs, model, recipe])
     if catalogs and recipe is not None:
         raise HifracError("--recipe rebuilds a shipped model from the public surveys, and takes no catalogue.")
-    choices = ColumnChoices(columns, h0, mass_scale, photometry, evolution, environment)
     if not catalogs:
-        given = from_scratch, features, flux_limit, blank_is_undetected, complete, name, report, seed, columns
-        if any(given) or choices != ColumnChoices(columns) or model != "population":
+        given = from_scratch, features, flux_limit, blank_is_undetected, complete, name, report, seed
+        has_reading_options = any(value is not True and value not in (None, {}) for value in options.values())
+        if any(given) or has_reading_options or model != "population":
             raise HifracError("Give a CATALOG to train on. Without one, the only options are --recipe and -o.")
         trained = rebuild(os.fspath(recipe or "population"))
         if output is not None:
@@ -138,7 +133,7 @@ def train(
         check_adaptable(base.file)
     names = tuple(dict.fromkeys([*(FEATURES if from_scratch else base.features), *(RAW_PREFIX + f for f in features)]))
     read = [
-        read_catalog(one, number, depth, names, choices)
+        read_catalog(one, number, depth, names, options)
         for number, (one, depth) in enumerate(zip(catalogs, depths, strict=True), 1)
     ]
     surveys = [one.survey for one in read]
@@ -173,7 +168,9 @@ def train(
         remarks.append(
             "With detections alone, what it says of fainter galaxies is an extrapolation. Adapting is safer."
         )
-    if not environment:  # The fit has taken up these galaxies' surroundings, which must not count twice.
+    if not options.get(
+        "environment", True
+    ):  # The fit has taken up these galaxies' surroundings, which must not count twice.
         blind = tuple(UNKNOWN_ENVIRONMENT if one == ENVIRONMENT else one for one in file.scaling.names)
         file = replace(file, scaling=replace(file.scaling, names=blind))
     for remark in remarks:

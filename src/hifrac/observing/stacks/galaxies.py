@@ -54,7 +54,7 @@ def expected_mass(known: Knowledge) -> np.ndarray:
 def describe_galaxies(sample: ModelledCatalog, instrument: Instrument, usual_error_kms: float) -> StackGalaxies:
     def one_chunk(known: Knowledge, rows: np.ndarray) -> list[np.ndarray]:
         galaxies, mass = known.galaxies, expected_mass(known)
-        log_mhi, stated = np.log10(mass), sample.inputs_at(rows).get("redshift_err", np.nan)
+        log_mhi, stated = np.log10(mass), known.galaxies.redshift_err
         is_stated = (stated > 0) & np.isfinite(stated)
         error_kms = np.where(is_stated, LIGHT_SPEED_KMS * stated / (1 + galaxies.redshift), usual_error_kms)
         line = 10 ** hi.log_line_width(galaxies.log_mstar, log_mhi, galaxies.axis_ratio)
