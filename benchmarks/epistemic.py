@@ -8,8 +8,9 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.held_out import survey
 from benchmarks.markdown import show
-from hifrac.fitting.population.stages import TrainedTeacher, distil, fit_teacher, standardise
+from hifrac.fitting.population import distil
 from hifrac.fitting.recipe import PopulationRecipe, read_recipe
+from hifrac.fitting.teacher import TrainedTeacher, fit_teacher, standardise
 from hifrac.models.model import Model
 from hifrac.surveys.training_set import load_training_set
 

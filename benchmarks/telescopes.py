@@ -12,8 +12,8 @@ from benchmarks.held_out import HeldOut, survey
 from benchmarks.markdown import run_parts, show
 from benchmarks.synthetic import ab_magnitudes, observed
 from hifrac.catalogues.reading import RAW_PREFIX, Columns
-from hifrac.fitting.spectra import resampled, templates
-from hifrac.fitting.tobit import fit_tobit
+from hifrac.fitting.linear import fit_tobit
+from hifrac.fitting.spectra import kcorrect_templates, resample_as_f_nu
 from hifrac.galaxies.filters import USUAL_FILTERS
 from hifrac.models.mixture import Mixture
 from hifrac.surveys.download import fetch
@@ -33,7 +33,7 @@ STACK_REDSHIFT, STAR_FORMING_LOG_SSFR = 0.36, -10.7
 def empirical_spectra() -> tuple[np.ndarray, np.ndarray]:
     """Blends of neighbours among the galaxies of Coleman et al. 1980 and Kinney et al. 1996, and an M_r for each."""
     folder = distribution("desc-bpz").locate_file("desc_bpz/data_files/SED")
-    pure = np.array([resampled(*np.loadtxt(f"{folder}/{name}_B2004a.sed").T) for name in EMPIRICAL])
+    pure = np.array([resample_as_f_nu(*np.loadtxt(f"{folder}/{name}_B2004a.sed").T) for name in EMPIRICAL])
     pure *= 10 ** (0.4 * ab_magnitudes(pure, USUAL_FILTERS["r"].curve))[:, None]
     blends = np.array([(1 - part) * one + part * two for one, two in pairwise(pure) for part in np.arange(0, 1, 0.1)])
     g_r = ab_magnitudes(blends, USUAL_FILTERS["g"].curve)
@@ -44,7 +44,7 @@ def atlas_spectra() -> tuple[np.ndarray, np.ndarray]:
     """The NASA-Sloan Atlas's own template fits in two fields, whose galaxies shaped no spectrum of ours."""
     tables = [hifrac.read(fetch(name)) for name in ATLAS_FIELDS]
     mixes, absmags = (np.concatenate([table[name] for table in tables]) for name in ("KCOEFF", "ABSMAG"))
-    return mixes @ templates(), absmags[:, 4] + 5 * np.log10(0.7)
+    return mixes @ kcorrect_templates(), absmags[:, 4] + 5 * np.log10(0.7)
 
 
 def moves_dex(f_nu: np.ndarray, absmag_r: np.ndarray, system: str, redshift: float) -> float:

@@ -11,8 +11,8 @@ from benchmarks.accuracy.scoring import Predictor, fitted
 from benchmarks.held_out import HeldOut, survey
 from hifrac.catalogues.reading import Columns
 from hifrac.cosmology import kpc_per_arcsec
+from hifrac.fitting.linear import fit_tobit
 from hifrac.fitting.recipe import read_recipe
-from hifrac.fitting.tobit import fit_tobit
 from hifrac.galaxies.features import FEATURES
 from hifrac.galaxies.properties import Galaxies, derive
 from hifrac.galaxies.spectra import colour_at

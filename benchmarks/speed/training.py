@@ -16,7 +16,7 @@ import numpy as np
 
 from benchmarks.markdown import show
 from benchmarks.speed.measure import least_seconds
-from hifrac.fitting.loop import Schedule, TrainingRows, fit, predictive_mixture
+from hifrac.fitting.loop import Schedule, TrainingRows, fit_network, predictive_mixture
 from hifrac.models.ensemble import MixtureEnsemble
 from hifrac.models.likelihood import outcomes
 from hifrac.models.mixture import Mixture
@@ -91,7 +91,7 @@ def _ours(parts: Parts, cache_folder: str) -> Timed:
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     inputs, target = parts["training"]
     started = time.perf_counter()
-    params = fit(RACER, TrainingRows(inputs, outcomes(target)), schedule=SPRINT, seed=1601).params
+    params = fit_network(RACER, TrainingRows(inputs, outcomes(target)), schedule=SPRINT, seed=1601).params
     return _timed(time.perf_counter() - started, parts, partial(predictive_mixture, RACER, params))
 
 
@@ -112,9 +112,9 @@ def beside_torch(torch_python: str | None) -> dict[str, dict[str, float]]:
     (inputs, target), test = parts["training"], parts["test"][0]
     network, rows = architecture(settings), TrainingRows(inputs, outcomes(target))
     schedule = Schedule(1, settings.batch_size, settings.learning_rate, settings.weight_decay)
-    params = fit(network, rows, schedule=schedule, seed=0).params
+    params = fit_network(network, rows, schedule=schedule, seed=0).params
     jobs = {
-        "epoch": lambda: fit(network, rows, schedule=schedule, seed=0, start=params),
+        "epoch": lambda: fit_network(network, rows, schedule=schedule, seed=0, start=params),
         "passes": lambda: predictive_mixture(network, params, test),
     }
     found = {"hifrac": {name: least_seconds(job, REPEATS + 1) for name, job in jobs.items()}}

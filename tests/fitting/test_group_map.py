@@ -5,7 +5,7 @@ import pytest
 from safetensors.numpy import load
 
 from hifrac.fitting import group_map
-from hifrac.fitting.group_finder import SUN_ABSMAG_K, MeasuredGroups, distance_of
+from hifrac.fitting.group_map import SUN_ABSMAG_K, MeasuredGroups, redshift_distance_mpc
 from hifrac.sky.groups import NO_GROUP, SHIPPED_MAP
 from hifrac.sky.pairs import unit_vectors
 from hifrac.surveys.nearby_groups import read_2mpp, read_measured_groups
@@ -15,7 +15,7 @@ CLUSTERS = np.array([(20, -40, 5000), (160, -20, 11_000), (200, 40, 7000), (350,
 GIANT = 180, 20, 6000
 
 
-def lights(rng, n):
+def draw_luminosities(rng, n):
     """A Schechter function of slope −1 with L* = 1, above 0.02."""
     light = np.exp(rng.uniform(np.log(0.02), np.log(10), n))
     return light[rng.random(n) < np.exp(-light)]
@@ -24,19 +24,19 @@ def lights(rng, n):
 @pytest.fixture(scope="module")
 def planted():
     rng = np.random.default_rng(3)
-    light = lights(rng, 150_000)
+    light = draw_luminosities(rng, 150_000)
     ra, sin_dec, volume = rng.uniform([0, -1, 0], [360, 1, 1], (len(light), 3)).T
     rows = [(ra, np.degrees(np.arcsin(sin_dec)), *[20_000 * np.cbrt(volume)] * 2, light), (*GIANT, GIANT[2], 10)]
-    light = lights(rng, 400)
+    light = draw_luminosities(rng, 400)
     east_mpc, north_mpc, peculiar_kms = rng.normal(0, [0.5, 0.5, 600], (len(light), 3)).T
     for ra, dec, velocity_kms in CLUSTERS:
-        east, north = np.degrees([east_mpc / np.cos(np.radians(dec)), north_mpc]) / distance_of(velocity_kms)
+        east, north = np.degrees([east_mpc / np.cos(np.radians(dec)), north_mpc]) / redshift_distance_mpc(velocity_kms)
         rows.append((ra + east, dec + north, velocity_kms + peculiar_kms, np.full(len(light), velocity_kms), light))
     ra, dec, velocity_kms, hubble_kms, light = (np.hstack(part) for part in zip(*rows, strict=True))
-    mag_k = SUN_ABSMAG_K - 2.5 * np.log10(1e11 * light) + 5 * np.log10(distance_of(hubble_kms)) + 25
-    seen = mag_k < np.where(dec < 0, group_map.DEEP_K, group_map.SHALLOW_K)
+    mag_k = SUN_ABSMAG_K - 2.5 * np.log10(1e11 * light) + 5 * np.log10(redshift_distance_mpc(hubble_kms)) + 25
+    listed = mag_k < np.where(dec < 0, group_map.DEEP_K, group_map.SHALLOW_K)
     measured = MeasuredGroups(unit_vectors(*CLUSTERS[3:, :2].T), *np.array([[2100], [27.0], [0.04]]))
-    return group_map.fit_group_map(ra[seen], dec[seen], velocity_kms[seen], mag_k[seen], measured)
+    return group_map.fit_group_map(ra[listed], dec[listed], velocity_kms[listed], mag_k[listed], measured)
 
 
 def test_a_cluster_looks_the_same_near_and_far_and_deep_and_shallow(planted):
@@ -47,12 +47,12 @@ def test_a_cluster_looks_the_same_near_and_far_and_deep_and_shallow(planted):
 
 def test_its_members_get_its_mean_redshifts_distance_or_the_measured_one(planted):
     host = planted.around(*(CLUSTERS + np.array([0, 0, 1000])).T).host
-    assert planted.distance_mpc[host] == pytest.approx([*distance_of(CLUSTERS[:3, 2]), 27], rel=0.03)
+    assert planted.distance_mpc[host] == pytest.approx([*redshift_distance_mpc(CLUSTERS[:3, 2]), 27], rel=0.03)
 
 
 def test_a_lone_giant_makes_no_group(planted):
-    found = planted.around(*np.array([GIANT]).T)
-    assert (found.environment[0], found.host[0]) == (0, NO_GROUP)
+    surroundings = planted.around(*np.array([GIANT]).T)
+    assert (surroundings.environment[0], surroundings.host[0]) == (0, NO_GROUP)
 
 
 def test_the_shipped_map_is_what_the_script_fits(real_data):

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LinearRegression
 
-from hifrac.fitting.linear import fit_linear
-from hifrac.fitting.tobit import fit_tobit
+from hifrac.fitting.linear import fit_linear, fit_tobit
 from hifrac.paper.fits.gas_fractions import surface_brightness, zhang_2009
 
 
@@ -15,8 +14,8 @@ def plane():
 
 
 def test_least_squares_agrees_with_scikit_learn(plane):
-    theirs = LinearRegression().fit(*plane).predict(plane[0])
-    assert fit_linear(*plane).predict(plane[0]).mean() == pytest.approx(theirs)
+    expected = LinearRegression().fit(*plane).predict(plane[0])
+    assert fit_linear(*plane).predict(plane[0]).mean() == pytest.approx(expected)
 
 
 def test_without_features_it_is_the_dummy(plane):

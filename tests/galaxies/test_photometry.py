@@ -6,7 +6,7 @@ from gdpyc import DustMap
 
 import hifrac
 from benchmarks.synthetic import ab_magnitudes, observed
-from hifrac.fitting.spectra import CURVES, templates
+from hifrac.fitting.spectra import CURVES, kcorrect_templates
 from hifrac.galaxies.bands import BANDS, COLOURS
 from hifrac.galaxies.filters import APERTURES, SYSTEMS, USUAL_FILTERS
 from hifrac.galaxies.flags import Flag
@@ -24,7 +24,7 @@ def galaxies(**columns):
 @pytest.fixture(scope="module")
 def spectra():
     """Simulated: an old population, with more and more of the younger ones."""
-    pure = templates()
+    pure = kcorrect_templates()
     pure *= 10 ** (0.4 * ab_magnitudes(pure, "sdss2010-r"))[:, None]
     young = np.linspace(0, 1, 12)[:, None]
     return ((1 - young) * [0.6, 0, 0, 0.4, 0] + young * [0.1, 0.15, 0.6, 0.1, 0.05]) @ pure

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from hifrac.fitting.loop import Schedule, TrainingRows, fit, predictive_mixture
+from hifrac.fitting.loop import Schedule, TrainingRows, fit_network, predictive_mixture
 from hifrac.models.bayesian import BayesianNetwork
 from hifrac.models.likelihood import outcomes
 from hifrac.models.noise import kept_units, standard_normal
@@ -27,7 +27,9 @@ def test_decoupled_heads_recover_a_varying_scatter_with_the_same_passes_for_ever
     inputs = rng.uniform(-1, 1, (4000, 1)).astype(np.float32)
     target = 9.5 + 0.5 * inputs[:, 0] + (0.25 + 0.15 * inputs[:, 0]) * rng.standard_normal(4000)
     network = BayesianNetwork(hidden=(32,), head_hidden=(32,), dropout=0.05, passes=20)
-    params = fit(network, TrainingRows(inputs, outcomes(target)), schedule=Schedule(20, 128, 0.01), seed=0).params
+    params = fit_network(
+        network, TrainingRows(inputs, outcomes(target)), schedule=Schedule(20, 128, 0.01), seed=0
+    ).params
     found = predictive_mixture(network, params, np.array([[-0.7], [0.7], [-0.7]]))
     assert found.mean()[:2] == pytest.approx([9.15, 9.85], abs=0.05)
     assert found.std()[:2] == pytest.approx([0.145, 0.355], abs=0.04)

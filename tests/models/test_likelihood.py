@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from hifrac.fitting.loop import Schedule, TrainingRows, fit, predictive_mixture
+from hifrac.fitting.loop import Schedule, TrainingRows, fit_network, predictive_mixture
 from hifrac.models.ensemble import MixtureEnsemble
 from hifrac.models.kernels import Components
 from hifrac.models.likelihood import log_likelihood, outcomes
@@ -57,7 +57,7 @@ def largest_error_dex(use_limits, know_selection):
     seen = outcomes(
         np.where(detected, log_mhi, np.nan)[kept], 0, threshold[kept], 0.1, know_selection and not use_limits
     )
-    params = fit(network, TrainingRows(x[kept], seen), schedule=Schedule(30, 256, 0.02), seed=0).params
+    params = fit_network(network, TrainingRows(x[kept], seen), schedule=Schedule(30, 256, 0.02), seed=0).params
     probes = x[:2000][(true_mean(x[:2000]) > 8.9) & (abs(x[:2000]) < 1.3).all(axis=1)]
     found = predictive_mixture(network, params, probes)
     return max(abs(found.mean() - true_mean(probes)).max(), abs(found.std() - 0.3).max())

@@ -6,7 +6,7 @@ import pytest
 
 import hifrac
 from benchmarks.simulated import skyserver_table
-from hifrac.fitting.adapting import Adapting
+from hifrac.fitting.direct_fits import AdaptingLearner
 from hifrac.galaxies.hi import flux_from_log_mhi, log_mhi_from_flux
 from hifrac.surveys.own import StatedDepth
 from hifrac.validation.own_sample import join, read_catalog
@@ -108,7 +108,7 @@ def test_corrections_that_do_harm_are_dropped_and_no_fit_sees_its_own_test_rows(
         file = learner.unchanged(sample)
         return replace(file, params=file.params | {"constants": np.float32([5, 0, 0])})
 
-    monkeypatch.setattr(Adapting, "fit", spoil)
+    monkeypatch.setattr(AdaptingLearner, "fit", spoil)
     model = hifrac.train(pd.concat([survey[:200]] * 2).drop(columns=["ra", "dec"]))
     assert "dropped" in model.file.training["remarks"][1]
     np.testing.assert_allclose(model.distribution(survey).mean(), hifrac.load().distribution(survey).mean(), atol=1e-4)

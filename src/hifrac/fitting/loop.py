@@ -1,4 +1,14 @@
-"""The one training loop."""
+"""The training loop that fits every network.
+
+`fit_network` minimises
+
+    loss(network, params, batch, key) + network.penalty(params, number of rows)
+
+by stochastic gradient descent, as a `Schedule` directs. The default loss is the negative log-likelihood (NLL) of the HI
+data. `predictive_mixture` then evaluates the fitted network.
+
+The steps of an epoch run in one compiled call. All random numbers are drawn beforehand, from the seed.
+"""
 
 import math
 from collections.abc import Callable
@@ -19,20 +29,40 @@ from hifrac.models.mixture import Mixture, mixture_of
 from hifrac.models.network import Network, Params
 from hifrac.progress import Advance, track
 
+# Under the cosine schedule, the learning rate rises from zero over this fraction of the steps.
+WARM_UP_FRACTION = 0.03
+# Muon's steps are scaled to the typical size of Adam's, so that one learning rate suits both.
+MUON_STEP_RMS = 0.2
+
+# A loss takes the network, its weights, a batch of rows and a random key, and returns the mean loss per row.
+Loss = Callable[[Any, Params, Any, jax.Array], jax.Array]
+
 
 class TrainingRows(NamedTuple):
-    """Scaled inputs (galaxies, inputs), what was seen for each galaxy, and optional weights."""
+    """Scaled inputs, shaped (galaxies, inputs), with each galaxy's HI outcome and, optionally, its weight."""
 
     inputs: Any
-    seen: HiOutcomes
+    outcomes: HiOutcomes
     weights: Any = None
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """How to descend. `patience` counts epochs without a better validation loss.
+    """The optimiser's settings. The fields are also keys of recipes.
 
-    `orthogonal_steps` evens out each weight matrix's step across its directions (Muon; Jordan et al. 2024).
+    Attributes
+    ----------
+    epochs, batch_size
+        The number of passes through the rows, and the number of rows in each step.
+    learning_rate, decay
+        The rate is either constant, or rises briefly to this value and then falls to zero along a cosine.
+    weight_decay
+        The decoupled weight decay, as in AdamW. It spares every parameter with "bias" in its name.
+    patience
+        The fit stops after this many epochs without a better validation loss.
+    orthogonal_steps
+        Whether to use Muon (Jordan et al. 2024), which evens out each weight matrix's step across its directions,
+        in place of AdamW.
     """
 
     epochs: int = 30
@@ -45,8 +75,8 @@ class Schedule:
 
 
 @dataclass
-class Fit:
-    """The chosen weights, and the loss after each epoch. `best_epoch` counts from zero."""
+class FitResult:
+    """The chosen weights, the epoch that gave them (counted from zero), and the losses after each epoch."""
 
     params: Params
     best_epoch: int = 0
@@ -54,73 +84,16 @@ class Fit:
     validation_loss: list[float] = field(default_factory=list)
 
 
-Loss = Callable[[Any, Params, Any, jax.Array], jax.Array]
+def mean_member_nll(network: Network, params: Params, batch: TrainingRows, key: jax.Array) -> jax.Array:
+    """Return the default loss: the mean of −w_i ln L_mi over members m and galaxies i, which have weights w_i.
+
+    Each member is thus fitted to the data on its own, so that the members' differences measure epistemic uncertainty.
+    """
+    log_likelihoods = log_likelihood(network.training_pass(params, batch.inputs, key), batch.outcomes)
+    return -jnp.mean(log_likelihoods if batch.weights is None else log_likelihoods * batch.weights)
 
 
-def members_nll(network: Network, params: Params, batch: TrainingRows, key: jax.Array) -> jax.Array:
-    """Each member is fitted to the data on its own, so that their differences measure what is unknown."""
-    terms = log_likelihood(network.training_pass(params, batch.inputs, key), batch.seen)
-    return -jnp.mean(terms if batch.weights is None else terms * batch.weights)
-
-
-@partial(jax.jit, static_argnums=0)
-def _pooled_nll(network: Network, params: Params, rows: TrainingRows) -> jax.Array:
-    terms = log_likelihood(network.validation_pass(params, rows.inputs), rows.seen)
-    return -jnp.average(jax.nn.logsumexp(terms, axis=0) - math.log(len(terms)), weights=rows.weights)
-
-
-def _optimiser(orthogonal: bool, learning_rate: Any = 0.0, weight_decay: Any = 0.0) -> optax.GradientTransformation:
-    """Biases do not decay. The two rates may be traced, so that a new schedule compiles nothing."""
-    if not orthogonal:
-        return optax.adamw(
-            learning_rate, weight_decay=weight_decay, mask=lambda params: {name: "bias" not in name for name in params}
-        )
-    matrix = optax.contrib.MuonDimensionNumbers(-2, -1)
-    return optax.contrib.muon(
-        learning_rate,
-        beta=0.9,
-        nesterov=False,
-        weight_decay=weight_decay,
-        consistent_rms=0.2,  # The typical size of Adam's step, so that one rate suits both.
-        muon_weight_dimension_numbers=lambda params: {n: matrix if n.endswith("weight") else None for n in params},
-    )
-
-
-@partial(jax.jit, static_argnums=0)
-def _first_state(orthogonal: bool, params: Params) -> tuple:
-    return params, _optimiser(orthogonal).init(params)
-
-
-@partial(jax.jit, static_argnums=(0, 1, 2))
-def _epoch(
-    network: Network, loss: Loss, orthogonal: bool, state: tuple, rows: Any, steps: tuple, weight_decay: float
-) -> tuple:
-    n_rows = len(jax.tree.leaves(rows)[0])
-
-    def step(state: tuple, this_step: tuple) -> tuple:
-        params, moments = state
-        chosen, learning_rate, key = this_step
-        batch = jax.tree.map(lambda array: array.at[chosen].get(mode="promise_in_bounds"), rows)
-
-        def objective(params: Params) -> tuple:
-            data_loss = loss(network, params, batch, key)
-            return data_loss + network.penalty(params, n_rows), data_loss
-
-        gradients, data_loss = jax.grad(objective, has_aux=True)(params)
-        updates, moments = _optimiser(orthogonal, learning_rate, weight_decay).update(gradients, moments, params)
-        return (optax.apply_updates(params, updates), moments), data_loss
-
-    return jax.lax.scan(step, state, steps)
-
-
-def _learning_rates(schedule: Schedule, steps_per_epoch: int) -> np.ndarray:
-    progress = (np.arange(schedule.epochs * steps_per_epoch) + 0.5) / (schedule.epochs * steps_per_epoch)
-    warm_cosine = np.minimum(progress / 0.03, 1) * np.cos(progress * np.pi / 2) ** 2
-    shape = warm_cosine if schedule.decay == "cosine" else np.ones_like(progress)
-    return (schedule.learning_rate * shape).astype(np.float32).reshape(schedule.epochs, -1)
-
-
-def fit(
+def fit_network(
     network: Network,
     training: Any,
     validation: TrainingRows | None = None,
@@ -128,44 +101,71 @@ def fit(
     schedule: Schedule,
     seed: int,
     start: Params | None = None,
-    loss: Loss = members_nll,
+    loss: Loss = mean_member_nll,
     description: str = "Training",
     after_epoch: Advance | None = None,
-) -> Fit:
-    """Fit with AdamW or Muon. With validation rows, return the checkpoint whose pooled NLL on them is least.
+) -> FitResult:
+    """Fit a network's weights by stochastic gradient descent.
 
-    `training` is `TrainingRows`, or any named tuple of arrays with `inputs` that a custom `loss` understands.
-    `after_epoch(1)` takes the place of the progress display, and may raise to stop a fit in another thread.
+    Parameters
+    ----------
+    network
+        The architecture.
+    training
+        `TrainingRows`, or any named tuple that `loss` understands. It must have `inputs`, and the first axis of each
+        of its arrays must run over the rows.
+    validation
+        Rows that choose the checkpoint: the one whose whole ensemble has the least NLL on them. Without them, the
+        last epoch's weights are returned.
+    schedule
+        The optimiser's settings.
+    seed
+        The seed of the first weights, the order of the rows, and any noise in the loss.
+    start
+        The first weights, in place of random ones.
+    loss
+        The function to minimise.
+    description
+        The label of the progress display.
+    after_epoch
+        A function that takes the place of the progress display. It is called with 1 after each epoch, and may raise an
+        exception to stop a fit that runs in another thread.
+
+    Returns
+    -------
+    FitResult
+        The weights, as NumPy arrays, and the history of the losses.
+
+    Raises
+    ------
+    FloatingPointError
+        If the loss diverges.
     """
     keep_compiled_code()
     rng = np.random.default_rng(seed)
     n_rows = len(training.inputs)
-    params = network.init(rng, training.inputs.shape[-1]) if start is None else start
-    state = _first_state(schedule.orthogonal_steps, params)
-    training, validation = (
-        jax.device_put(
-            rows._replace(seen=without_unused_selection(rows.seen)) if isinstance(rows, TrainingRows) else rows
-        )
-        for rows in (training, validation)
-    )
     batch_size = min(schedule.batch_size, n_rows)
-    n_steps = n_rows // batch_size
-    result = Fit(params)
-    with nullcontext(after_epoch) if after_epoch else track(description, schedule.epochs) as advance:
-        for epoch, learning_rates in enumerate(_learning_rates(schedule, n_steps)):
-            order = rng.permutation(n_rows)[: n_steps * batch_size].astype(np.int32).reshape(n_steps, -1)
-            keys = rng.integers(2**32, size=(n_steps, 2), dtype=np.uint32)
-            steps = order, learning_rates, keys
-            state, losses = _epoch(
+    params = network.init(rng, training.inputs.shape[-1]) if start is None else start
+    state = _initial_state(schedule.orthogonal_steps, params)
+    training = _to_device(training)
+    validation = _to_device(validation)
+
+    result = FitResult(params)
+    progress = nullcontext(after_epoch) if after_epoch else track(description, schedule.epochs)
+    with progress as advance:
+        for epoch, learning_rates in enumerate(_learning_rates(schedule, n_rows // batch_size)):
+            steps = _draw_steps(n_rows, batch_size, learning_rates, rng)
+            state, losses = _run_epoch(
                 network, loss, schedule.orthogonal_steps, state, training, steps, schedule.weight_decay
             )
             result.training_loss.append(float(np.asarray(losses).mean()))
             if not math.isfinite(result.training_loss[-1]):
                 raise FloatingPointError(f"{description}: the loss diverged in epoch {epoch + 1}.")
             if validation is not None:
-                result.validation_loss.append(float(_pooled_nll(network, state[0], validation)))
+                result.validation_loss.append(float(_ensemble_nll(network, state.params, validation)))
             if validation is None or result.validation_loss[-1] == min(result.validation_loss):
-                result.params, result.best_epoch = state[0], epoch
+                result.params = state.params
+                result.best_epoch = epoch
             advance(1)
             if schedule.patience is not None and epoch - result.best_epoch >= schedule.patience:
                 break
@@ -173,12 +173,112 @@ def fit(
     return result
 
 
-@partial(jax.jit, static_argnums=0)
-def _prediction_pass(network: Network, params: Params, inputs_by_row: jax.Array) -> tuple:
-    return network.prediction_pass(params, inputs_by_row.T)
+class _TrainingState(NamedTuple):
+    """What one step passes to the next: the weights, and the optimiser's running moments."""
+
+    params: Params
+    optimiser_state: Any
+
+
+class _Steps(NamedTuple):
+    """What each step of an epoch needs. The shapes are (steps, batch size), (steps,) and (steps, 2)."""
+
+    row_numbers: Any
+    learning_rate: Any
+    random_key: Any
+
+
+def _optimiser(use_muon: bool, learning_rate: Any = 0.0, weight_decay: Any = 0.0) -> optax.GradientTransformation:
+    """Return AdamW or Muon. The two rates may be traced values, so that a new schedule compiles nothing."""
+    if not use_muon:
+        return optax.adamw(
+            learning_rate, weight_decay=weight_decay, mask=lambda params: {name: "bias" not in name for name in params}
+        )
+    # Muon updates the weight matrices, and leaves the other parameters to Adam, without decay.
+    matrix = optax.contrib.MuonDimensionNumbers(-2, -1)
+    return optax.contrib.muon(
+        learning_rate,
+        beta=0.9,
+        nesterov=False,
+        weight_decay=weight_decay,
+        consistent_rms=MUON_STEP_RMS,
+        muon_weight_dimension_numbers=lambda params: {
+            name: matrix if name.endswith("weight") else None for name in params
+        },
+    )
+
+
+@partial(jax.jit, static_argnames="use_muon")
+def _initial_state(use_muon: bool, params: Params) -> _TrainingState:
+    return _TrainingState(params, _optimiser(use_muon).init(params))
+
+
+def _to_device(rows: Any) -> Any:
+    """Copy the rows to JAX's device, once for the whole fit, without any selection terms that no row needs."""
+    if isinstance(rows, TrainingRows):
+        rows = rows._replace(outcomes=without_unused_selection(rows.outcomes))
+    return jax.device_put(rows)
+
+
+def _learning_rates(schedule: Schedule, steps_per_epoch: int) -> np.ndarray:
+    """Return every step's learning rate, shaped (epochs, steps).
+
+    Under the cosine schedule, a fraction t through the fit, it is rate × min(t / WARM_UP_FRACTION, 1) × cos²(π t / 2).
+    """
+    n_steps = schedule.epochs * steps_per_epoch
+    fraction_done = (np.arange(n_steps) + 0.5) / n_steps
+    if schedule.decay == "cosine":
+        factors = np.minimum(fraction_done / WARM_UP_FRACTION, 1) * np.cos(fraction_done * np.pi / 2) ** 2
+    else:
+        factors = np.ones(n_steps)
+    return (schedule.learning_rate * factors).astype(np.float32).reshape(schedule.epochs, -1)
+
+
+def _draw_steps(n_rows: int, batch_size: int, learning_rates: np.ndarray, rng: np.random.Generator) -> _Steps:
+    """Shuffle the rows into one epoch's batches. Rows that do not fill a last batch miss this epoch."""
+    n_steps = len(learning_rates)
+    row_numbers = rng.permutation(n_rows)[: n_steps * batch_size].astype(np.int32).reshape(n_steps, -1)
+    random_keys = rng.integers(2**32, size=(n_steps, 2), dtype=np.uint32)
+    return _Steps(row_numbers, learning_rates, random_keys)
+
+
+@partial(jax.jit, static_argnames=("network", "loss", "use_muon"))
+def _run_epoch(
+    network: Network, loss: Loss, use_muon: bool, state: _TrainingState, rows: Any, steps: _Steps, weight_decay: float
+) -> tuple[_TrainingState, jax.Array]:
+    """Take an epoch's steps, and return the new state and each step's loss, without the network's penalty."""
+    n_rows = len(rows.inputs)
+
+    def take_step(state: _TrainingState, step: _Steps) -> tuple[_TrainingState, jax.Array]:
+        batch = jax.tree.map(lambda array: array.at[step.row_numbers].get(mode="promise_in_bounds"), rows)
+
+        def objective(params: Params) -> tuple[jax.Array, jax.Array]:
+            data_loss = loss(network, params, batch, step.random_key)
+            return data_loss + network.penalty(params, n_rows), data_loss
+
+        gradients, data_loss = jax.grad(objective, has_aux=True)(state.params)
+        optimiser = _optimiser(use_muon, step.learning_rate, weight_decay)
+        updates, optimiser_state = optimiser.update(gradients, state.optimiser_state, state.params)
+        return _TrainingState(optax.apply_updates(state.params, updates), optimiser_state), data_loss
+
+    return jax.lax.scan(take_step, state, steps)
+
+
+@partial(jax.jit, static_argnames="network")
+def _ensemble_nll(network: Network, params: Params, rows: TrainingRows) -> jax.Array:
+    """Return the NLL of the members' pooled prediction: the weighted mean over galaxies i of −ln(mean_m L_mi)."""
+    log_likelihoods = log_likelihood(network.validation_pass(params, rows.inputs), rows.outcomes)
+    pooled = jax.nn.logsumexp(log_likelihoods, axis=0) - math.log(len(log_likelihoods))
+    return -jnp.average(pooled, weights=rows.weights)
 
 
 def predictive_mixture(network: Network, params: Params, inputs: np.ndarray) -> Mixture:
-    """A network's distribution for scaled inputs, shaped (galaxies, inputs)."""
-    block = partial(_prediction_pass, network, jax.device_put(params))
-    return mixture_of(in_blocks(block, np.asarray(inputs, np.float32).T))
+    """Return a network's uncalibrated distributions of log M_HI, for scaled inputs shaped (galaxies, inputs)."""
+    predict_block = partial(_predict_block, network, jax.device_put(params))
+    return mixture_of(in_blocks(predict_block, np.asarray(inputs, np.float32).T))
+
+
+@partial(jax.jit, static_argnames="network")
+def _predict_block(network: Network, params: Params, transposed_inputs: jax.Array) -> tuple:
+    """Run the network on inputs shaped (inputs, galaxies), since `in_blocks` cuts along the last axis."""
+    return network.prediction_pass(params, transposed_inputs.T)

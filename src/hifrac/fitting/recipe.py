@@ -1,7 +1,11 @@
-"""The versioned configurations from which the shipped models are rebuilt."""
+"""Recipes: the versioned YAML files of settings from which the shipped models are rebuilt.
+
+Each class here is one mapping of such a file, and its fields are that mapping's keys. Users keep recipes of their own,
+so a key can never be renamed, and a new key needs a default that leaves an older recipe's fit as it was.
+"""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
@@ -12,19 +16,36 @@ from hifrac.settings import Settings, find_settings, read_yaml, validated
 RECIPES = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.yaml"))}
 
 
+def read_recipe(name: str | Path) -> "Recipe":
+    """Return the shipped recipe of this name, or the recipe in this YAML file."""
+    path = find_settings(name, RECIPES, "recipe")
+    return validated(Recipe, read_yaml(path, last_key_wins=True), path)
+
+
 class Shape(Settings):
+    """The size of an ensemble: its members, the widths of the hidden layers, and the Gaussians in each mixture."""
+
     members: PositiveInt
     hidden: tuple[PositiveInt, ...]
     components: PositiveInt
 
-    def shape(self) -> dict:
+    def network_keywords(self) -> dict[str, Any]:
+        """Return these three settings alone, as keywords for a network's constructor."""
         return self.model_dump(include=set(Shape.model_fields))
 
 
 class SurveyWeights(Settings):
-    """How many times each of a survey's rows counts: for what galaxies look like, and for their HI.
+    """How much one survey counts in the population model.
 
-    A survey with a `zero_point` gets its own offset in HI mass. The offsets average to zero, with these weights.
+    Attributes
+    ----------
+    optical
+        How many times each of its galaxies counts in the optical density and the mock catalogues.
+    hi
+        How many times each of its galaxies counts in the teacher's likelihood.
+    zero_point
+        If this is given, the survey gets its own offset in log M_HI. The offsets average to zero with these weights,
+        so a survey with a weight of 0 has an offset, but no say in the model's mass scale.
     """
 
     optical: NonNegativeFloat
@@ -33,15 +54,35 @@ class SurveyWeights(Settings):
 
 
 class DensitySettings(Settings):
+    """The optical density's number of Gaussians, and its number of steps of expectation-maximisation."""
+
     components: PositiveInt
     steps: PositiveInt
 
 
 class TeacherSettings(Shape):
-    """The gas-poor prior is in log10(M_HI/M*), at M* = 10^10.5. Its errors are of the mean, slope and ln(sigma).
+    """The teacher's size, priors and training. `hifrac.fitting.teacher` gives the equations that use them.
 
-    `survey_weight_error` is the scatter among the members of the natural logarithm of each survey's weight.
-    `Teacher` explains the rest.
+    Attributes
+    ----------
+    gas_poor_mean
+        The prior mean of log10(M_HI/M*) in the gas-poor component, for a field galaxy of M* = 10^10.5 M☉.
+    gas_poor_slope
+        The prior mean of its slope with log M*.
+    gas_poor_environment_slope
+        Its slope with the environment measure. This one is fixed, and not fitted.
+    gas_poor_sigma
+        The prior's central value for that component's width, in dex.
+    gas_poor_errors
+        The prior's standard deviations for the mean, the slope with log M*, and ln(width). Zero fixes a parameter.
+    least_gas_fraction
+        The lower bound on the mean log10(M_HI/M*) of every other component.
+    saturation_log_mhi
+        The upper bound on every component's mean log M_HI, if there is one.
+    survey_weight_error
+        The scatter among the members of the natural logarithm of each survey's weight.
+    fillings
+        How many times each training row's missing features are imputed.
     """
 
     gas_poor_mean: float
@@ -49,7 +90,7 @@ class TeacherSettings(Shape):
     gas_poor_environment_slope: float = 0.0
     gas_poor_sigma: PositiveFloat
     gas_poor_errors: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] = (0.0, 0.0, 0.0)
-    least_gas_fraction: float = Field(-2.5, lt=0)  # of the other components' means
+    least_gas_fraction: float = Field(-2.5, lt=0)
     saturation_log_mhi: float | None = None
     survey_weight_error: NonNegativeFloat = 0.0
     fillings: PositiveInt
@@ -57,43 +98,48 @@ class TeacherSettings(Shape):
 
 
 class StudentSettings(Shape):
+    """The size and training of the network that ships. `rows` is the size of the mock catalogue that it learns from."""
+
     rows: PositiveInt
     schedule: Schedule
 
 
-class _Recipe(Settings):
+class _CommonKeys(Settings):
+    """The keys that every recipe has. `name` becomes the model's name."""
+
     format_version: Literal[1]
     name: str
     seed: int = Field(ge=0)
 
 
-class PopulationRecipe(_Recipe):
+class PopulationRecipe(_CommonKeys):
+    """A model of optically selected galaxies, for `fit_population`. A survey that `surveys` omits is left out."""
+
     method: Literal["population"]
-    surveys: dict[str, SurveyWeights] = Field(min_length=1)  # Any other is left out.
+    surveys: dict[str, SurveyWeights] = Field(min_length=1)
     density: DensitySettings
     teacher: TeacherSettings
     student: StudentSettings
     calibration: Calibration
 
     @model_validator(mode="after")
-    def _heads_share_the_teachers(self) -> Self:
+    def _check_that_teachers_divide_among_members(self) -> Self:
         if self.teacher.members % self.student.members:
             raise ValueError("teacher.members must be a multiple of student.members")
         return self
 
 
-class DetectionsRecipe(_Recipe):
+class DetectionsRecipe(_CommonKeys):
+    """A model of detected galaxies, for `fit_detections`. Without `surveys`, every survey is used.
+
+    The sample is used `copies` times: once as it is, and then with features hidden at random.
+    """
+
     method: Literal["detections"]
-    surveys: tuple[str, ...] | None = None  # All of them, if none is named.
+    surveys: tuple[str, ...] | None = None
     network: Shape
     copies: PositiveInt
     schedule: Schedule
 
 
 Recipe = Annotated[PopulationRecipe | DetectionsRecipe, Field(discriminator="method")]
-
-
-def read_recipe(name: str | Path) -> Recipe:
-    """A shipped recipe by name, or a YAML file of the same form."""
-    path = find_settings(name, RECIPES, "recipe")
-    return validated(Recipe, read_yaml(path, last_key_wins=True), path)

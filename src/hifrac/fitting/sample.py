@@ -1,7 +1,10 @@
-"""Galaxies with their features and what a survey saw of their HI, ready for fitting."""
+"""The training sample: galaxies' features, with what a survey reported of their HI.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+Commands that fit nothing use this record too, so it must not import the training loop.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -9,12 +12,29 @@ import numpy as np
 
 from hifrac.models.likelihood import HiOutcomes
 
+# The detection floor is measured in bins of log M*, from the most massive down.
+FLOOR_BIN_DEX = 0.5
+FLOOR_BIN_CENTRES = np.arange(12.0, 4.9, -FLOOR_BIN_DEX)
+# So many galaxies of a bin must reach the floor, so that a few unusually deep observations cannot set it.
+GALAXIES_AT_FLOOR = 10
+
 
 @dataclass(frozen=True)
 class TrainingSample:
-    """`values` and `errors` are (features, galaxies), in the order of `names`; the rest have one entry a galaxy.
+    """Galaxies that are ready for fitting. Index it with a mask, a slice or row numbers to select some of them.
 
-    `survey` names where each row's HI data come from.
+    Attributes
+    ----------
+    names
+        The features' names.
+    values, errors
+        The features and their errors, shaped (features, galaxies), in the order of `names`. A missing value is NaN.
+    log_mstar
+        The stellar masses, in log10 M☉, shaped (galaxies,).
+    seen
+        Each galaxy's HI measurement or limit, as the likelihood takes it.
+    survey
+        The name of the survey that each galaxy's HI data come from, shaped (galaxies,).
     """
 
     names: tuple[str, ...]
@@ -27,29 +47,38 @@ class TrainingSample:
     def __len__(self) -> int:
         return len(self.survey)
 
-    def _arrays(self) -> tuple:
-        return self.values, self.errors, self.log_mstar, self.seen, self.survey
-
     def __getitem__(self, rows: Any) -> "TrainingSample":
-        return TrainingSample(self.names, *jax.tree.map(lambda array: array[..., rows], self._arrays()))
+        return _map_arrays(lambda array: array[..., rows], self)
 
     def with_features(self, names: Sequence[str]) -> "TrainingSample":
-        chosen = [self.names.index(name) for name in names]
-        return TrainingSample(tuple(names), self.values[chosen], self.errors[chosen], *self._arrays()[2:])
+        """Return the same galaxies with only these features, in this order."""
+        indices = [self.names.index(name) for name in names]
+        return replace(self, names=tuple(names), values=self.values[indices], errors=self.errors[indices])
 
-    @classmethod
-    def concatenate(cls, samples: Sequence["TrainingSample"]) -> "TrainingSample":
-        parts = (sample._arrays() for sample in samples)
-        return cls(samples[0].names, *jax.tree.map(lambda *arrays: np.concatenate(arrays, axis=-1), *parts))
+    @staticmethod
+    def concatenate(samples: Sequence["TrainingSample"]) -> "TrainingSample":
+        """Return the galaxies of several samples, which must have the same features."""
+        return _map_arrays(lambda *arrays: np.concatenate(arrays, axis=-1), *samples)
 
 
-def detection_floor(sample: TrainingSample, least_rows: int = 10) -> tuple[tuple[float, float], ...]:
-    """(log M*, log M_HI) knots: the least mass that `least_rows` measurements or limits reach, at each M*."""
-    depths = np.where(sample.seen.detected, sample.seen.log_mhi, sample.seen.threshold)
-    knots, floor = [], np.inf
-    for centre in np.arange(12.0, 4.9, -0.5):
-        here = np.sort(depths[abs(sample.log_mstar - centre) <= 0.25])
-        if len(here) >= 2 * least_rows:
-            floor = min(floor, round(float(here[least_rows - 1]), 2))
+def _map_arrays(function: Callable[..., np.ndarray], *samples: TrainingSample) -> TrainingSample:
+    """Return a sample in which each array is `function` of the samples' corresponding arrays."""
+    arrays = [(sample.values, sample.errors, sample.log_mstar, sample.seen, sample.survey) for sample in samples]
+    return TrainingSample(samples[0].names, *jax.tree.map(function, *arrays))
+
+
+def detection_floor(sample: TrainingSample) -> tuple[tuple[float, float], ...]:
+    """Return the least HI mass that the sample's surveys reach, as (log M*, log M_HI) knots in order of stellar mass.
+
+    In each bin of stellar mass, the floor is the lowest HI mass that GALAXIES_AT_FLOOR measurements or limits reach,
+    and is never above the floor of a more massive bin. A bin with fewer than twice that many galaxies has no knot.
+    """
+    mass_or_limit = np.where(sample.seen.detected, sample.seen.log_mhi, sample.seen.threshold)
+    knots = []
+    floor = np.inf
+    for centre in FLOOR_BIN_CENTRES:
+        in_bin = np.sort(mass_or_limit[abs(sample.log_mstar - centre) <= FLOOR_BIN_DEX / 2])
+        if len(in_bin) >= 2 * GALAXIES_AT_FLOOR:
+            floor = min(floor, round(float(in_bin[GALAXIES_AT_FLOOR - 1]), 2))
             knots.append((float(centre), floor))
     return tuple(reversed(knots))

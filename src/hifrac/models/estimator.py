@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hifrac.errors import import_extra
-from hifrac.fitting.from_scratch import PRIOR_WIDTH, fit_ensemble
+from hifrac.fitting.direct_fits import PRIOR_WIDTH, fit_ensemble, pad_row_numbers
 from hifrac.fitting.loop import TrainingRows, predictive_mixture
-from hifrac.fitting.posterior import filled_to
 from hifrac.models.ensemble import MixtureEnsemble
 from hifrac.models.likelihood import outcomes
 from hifrac.models.mixture import Mixture
@@ -104,7 +103,7 @@ class MixtureRegressor(base.RegressorMixin, base.BaseEstimator):  # type: ignore
             target_scale=1.0,
             sigma_range_dex=(0.02, 2.0),
         )
-        repeats, weights = filled_to(len(X), len(X))
+        repeats, weights = pad_row_numbers(len(X), len(X))
         scaled = (target[repeats] - self.target_centre_) / self.target_scale_
         rows = TrainingRows(
             self._inputs(X[repeats]), outcomes(np.where(censored[repeats], np.nan, scaled), 0, scaled), weights

@@ -3,9 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hifrac.fitting.linear import LinearModel, fit_linear
+from hifrac.fitting.linear import LinearModel, fit_linear, fit_tobit
 from hifrac.fitting.sample import TrainingSample
-from hifrac.fitting.tobit import fit_tobit
 from hifrac.galaxies.features import ENVIRONMENT
 from hifrac.surveys.training_set import TrainingSet
 from hifrac.validation.classical import ANY_SPIRAL, FIRST_T, STAND_INS, ClassicalRefit, Plane, spiral_classes

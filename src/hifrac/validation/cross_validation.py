@@ -4,10 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hifrac.fitting.adapting import Adapting
-from hifrac.fitting.from_scratch import FromScratch
+from hifrac.fitting.direct_fits import AdaptingLearner, FromScratchLearner, calibrated_mixture, recalibrate
 from hifrac.fitting.loop import predictive_mixture
-from hifrac.fitting.recalibration import calibrated_mixture, recalibrate
 from hifrac.fitting.sample import TrainingSample
 from hifrac.models.file import ModelFile
 from hifrac.models.mixture import Mixture
@@ -51,7 +49,9 @@ def score_file(file: ModelFile, sample: TrainingSample) -> GalaxyScores:
     return _scores(calibrated_mixture(_uncalibrated(file, sample), file.calibration), sample)
 
 
-def cross_validate(learner: Adapting | FromScratch, sample: TrainingSample, groups: np.ndarray) -> Validated:
+def cross_validate(
+    learner: AdaptingLearner | FromScratchLearner, sample: TrainingSample, groups: np.ndarray
+) -> Validated:
     folds = folds_of(groups, learner.seed)
     n_folds = min(N_FOLDS, int(np.searchsorted(np.cumsum(np.bincount(folds)), ENOUGH_HELD_OUT)) + 1)
     rng = np.random.default_rng(learner.seed)

@@ -6,8 +6,8 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from hifrac import __version__
-from hifrac.fitting.direct import fit_detections
-from hifrac.fitting.population.stages import fit_population
+from hifrac.fitting.direct_fits import fit_detections
+from hifrac.fitting.population import fit_population
 from hifrac.fitting.recipe import PopulationRecipe, Recipe, read_recipe
 from hifrac.fitting.sample import TrainingSample
 from hifrac.models.file import ModelFile

@@ -13,8 +13,7 @@ from hifrac import __version__
 from hifrac.catalogues.options import ReadingOptions, takes_reading_options
 from hifrac.catalogues.reading import RAW_PREFIX
 from hifrac.errors import HifracError
-from hifrac.fitting.adapting import Adapting, check_adaptable
-from hifrac.fitting.from_scratch import FromScratch
+from hifrac.fitting.direct_fits import AdaptingLearner, FromScratchLearner, check_adaptable
 from hifrac.galaxies.features import ENVIRONMENT, FEATURES, UNKNOWN_ENVIRONMENT, raw_columns_of
 from hifrac.models.file import HEADER_KEY
 from hifrac.models.model import Model, load
@@ -147,7 +146,7 @@ def train(
     if rare := [feature for feature in features if not common[names.index(RAW_PREFIX + feature)]]:
         raise HifracError(f"--feature {rare[0]}: fewer than {FEWEST_VALUES_OF_A_FEATURE} galaxies have a value.")
 
-    learner = FromScratch(len(sample), seed) if from_scratch else Adapting(base.file, len(sample), seed)
+    learner = FromScratchLearner(len(sample), seed) if from_scratch else AdaptingLearner(base.file, len(sample), seed)
     fitted = sample.with_features(np.array(names)[common].tolist()) if from_scratch else sample
     result = cross_validate(learner, fitted, joined.groups)
     file, scores = result.file, {name: result.scores}
@@ -160,7 +159,7 @@ def train(
         scores = {base.label: before} | scores
         change = paired_difference(result.scores, before)["nll"]
         remarks = [f"The held-out NLL changes by {change:+.3f}: {_verdict(*change, base.name)}."]
-        if change.low > 0 and isinstance(learner, Adapting):
+        if change.low > 0 and isinstance(learner, AdaptingLearner):
             file = learner.unchanged(sample)
             remarks.append(f"The corrections were therefore dropped: the saved model predicts as {base.name} does.")
         remarks += seen_in_training(base.file, [survey for one in read for survey in one.reading.surveys])

@@ -10,7 +10,7 @@ import numpy as np
 
 from hifrac.errors import import_extra
 from hifrac.fitting.linear import LEAST_SIGMA_DEX, fit_linear
-from hifrac.fitting.loop import Schedule, TrainingRows, fit, predictive_mixture
+from hifrac.fitting.loop import Schedule, TrainingRows, fit_network, predictive_mixture
 from hifrac.galaxies.definitions import AS_PUBLISHED
 from hifrac.models.bayesian import BayesianNetwork
 from hifrac.models.ensemble import MixtureEnsemble
@@ -115,7 +115,7 @@ def _network(name: str, settings: NetworkSettings | EnsembleSettings, task: Task
         return _resized(encode(features), (features.shape[1], width))
 
     training, validation = (TrainingRows(inputs(part.features), outcomes(part.target)) for part in task[:2])
-    found = fit(
+    found = fit_network(
         network,
         training,
         validation,

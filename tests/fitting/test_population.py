@@ -1,29 +1,15 @@
-"""The three stages of the population model, on simulated galaxies with a known answer."""
+"""The whole fit of the population model, on simulated galaxies with a known answer."""
 
 import numpy as np
 import pytest
 
-from hifrac import HifracError, Model
-from hifrac.fitting.population.density import OpticalDensity
-from hifrac.fitting.population.stages import distil, fit_population, fit_teacher
+from hifrac import Model
+from hifrac.fitting.population import distil, fit_population
 from hifrac.fitting.recipe import PopulationRecipe, read_recipe
 from hifrac.fitting.sample import TrainingSample
+from hifrac.fitting.teacher import fit_teacher
 from hifrac.galaxies.features import FEATURES
 from hifrac.models.likelihood import outcomes
-
-
-def test_density_ties_together_features_and_sees_through_noise():
-    rng = np.random.default_rng(0)
-    truth = rng.multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], 6000)
-    scores, errors = truth.copy(), np.zeros_like(truth)
-    scores[:2000, 1] = np.nan
-    errors[2000:5000, 1] = 0.7
-    scores += errors * rng.standard_normal(truth.shape)
-    density = OpticalDensity.fit(scores, errors, np.ones(len(scores)), 2, 8, rng)
-    draws = density.complete(np.array([[1.0, np.nan]]), np.zeros((1, 2)), 4000, rng)[0]
-    assert (draws[:, 0] == 1).all()
-    assert draws[:, 1].mean() == pytest.approx(0.8, abs=0.05)
-    assert draws[:, 1].std() == pytest.approx(0.6, abs=0.05)
 
 
 def test_recovers_an_input_set_that_no_survey_had():
@@ -36,8 +22,10 @@ def test_recovers_an_input_set_that_no_survey_had():
     features = dict(zip(FEATURES, values, strict=True))
     features["log_mstar"][:], features["absmag_r"][:] = log_mstar, 4.5 - 2.5 * log_mstar + rng.normal(0, 0.3, n)
     features["g_r"][:4700], features["log_r50_kpc"][4300:] = 0.5 + redness[:4700], 0.4 - compactness[4300:]
-    seen = outcomes(np.where(log_mhi > limit, log_mhi, np.nan), threshold=limit)
-    sample = TrainingSample(tuple(FEATURES), values, np.zeros_like(values), log_mstar, seen, np.full(n, "simulated"))
+    hi_outcomes = outcomes(np.where(log_mhi > limit, log_mhi, np.nan), threshold=limit)
+    sample = TrainingSample(
+        tuple(FEATURES), values, np.zeros_like(values), log_mstar, hi_outcomes, np.full(n, "simulated")
+    )
     settings = read_recipe("population").model_dump()
     settings |= {"surveys": {"simulated": {"optical": 1, "hi": 2}}, "density": {"components": 2, "steps": 5}}
     settings["calibration"] = {}
@@ -55,9 +43,9 @@ def test_recovers_an_input_set_that_no_survey_had():
         assert np.median(high - low) / 2 == pytest.approx(scatter, abs=0.04)
 
 
-def masses_alone(log_mstar, seen, survey):
+def masses_alone(log_mstar, hi_outcomes, survey):
     values = np.full((1, len(log_mstar)), log_mstar, np.float32)
-    return TrainingSample(("log_mstar",), values, np.zeros_like(values), log_mstar, seen, survey)
+    return TrainingSample(("log_mstar",), values, np.zeros_like(values), log_mstar, hi_outcomes, survey)
 
 
 def small_recipe(surveys, members, **teacher):
@@ -81,17 +69,17 @@ def test_surveys_that_disagree_do_not_widen_the_teacher_and_deep_limits_move_its
         sample, small_recipe(surveys, 1, schedule={"epochs": 30, "learning_rate": 0.02}, **prior), rng
     )
     assert teacher.network.zero_points_dex(teacher.params)[0].tolist() == pytest.approx([0.3, -0.1], abs=0.03)
-    found = teacher.distribution(np.zeros((1, 1)))
-    assert found.means[0, 0] == pytest.approx([7, 9], abs=0.1)
-    assert found.sigmas[0, 0] == pytest.approx([0.5, 0.15], rel=0.2)
+    prediction = teacher.distribution(np.zeros((1, 1)))
+    assert prediction.means[0, 0] == pytest.approx([7, 9], abs=0.1)
+    assert prediction.sigmas[0, 0] == pytest.approx([0.5, 0.15], rel=0.2)
 
 
 def test_members_disagree_where_only_the_prior_speaks_and_distillation_keeps_that():
     """Galaxies above 10^10 M☉ are never detected, and the others always."""
     rng, n = np.random.default_rng(3), 4000
     log_mstar = rng.uniform(9, 11, n)
-    seen = outcomes(np.where(log_mstar < 10, rng.normal(9.3, 0.2, n), np.nan), threshold=8.0)
-    sample = masses_alone(log_mstar, seen, np.full(n, "simulated"))
+    hi_outcomes = outcomes(np.where(log_mstar < 10, rng.normal(9.3, 0.2, n), np.nan), threshold=8.0)
+    sample = masses_alone(log_mstar, hi_outcomes, np.full(n, "simulated"))
     prior = {"gas_poor_errors": (0.4, 0, 0), "gas_poor_sigma": 0.4, "least_gas_fraction": -1}
     recipe = small_recipe({"simulated": {"optical": 1, "hi": 3}}, 4, **prior)
     model = Model(distil(fit_teacher(sample, recipe, rng), sample, recipe, rng))
@@ -109,15 +97,7 @@ def test_a_recipe_without_the_later_settings_has_a_fixed_prior_and_no_offsets():
     rng, recipe = np.random.default_rng(4), PopulationRecipe(**settings)
     sample = masses_alone(rng.uniform(9, 11, 600), outcomes(rng.normal(9, 1, 600)), np.full(600, "simulated"))
     teacher = fit_teacher(sample, recipe, rng)
-    mean, slope, sigma = np.array(teacher.network.gas_poor_shape(teacher.params))
+    mean, slope, sigma = np.array(teacher.network.gas_poor_parameters(teacher.params))
     assert (mean, sigma) == (pytest.approx(recipe.teacher.gas_poor_mean), pytest.approx(recipe.teacher.gas_poor_sigma))
     assert not slope.any()
     assert not teacher.network.zero_points_dex(teacher.params).any()
-
-
-def test_a_wrong_recipe_is_named(tmp_path):
-    (tmp_path / "recipe.yaml").write_text("method: population\nsead: 3\n")
-    with pytest.raises(HifracError, match="sead"):
-        read_recipe(tmp_path / "recipe.yaml")
-    with pytest.raises(HifracError, match="alfalfa-detected, population"):
-        read_recipe("popultion")

@@ -1,1 +1,0 @@
-"""The three stages that fit the population model."""
