@@ -26,8 +26,8 @@ def measure(folder: Path) -> dict[str, tuple[float, np.ndarray]]:
     from benchmarks.simulated import skyserver_table
     from hifrac.fitting.recipe import read_recipe
     from hifrac.paper.config import load_config
-    from hifrac.paper.fits.search import search
-    from hifrac.paper.sample.galaxies import load_paper_sample
+    from hifrac.paper.sample import load_paper_sample
+    from hifrac.paper.search import search_hyperparameters
     from hifrac.tables.new_columns import QUANTILES
     from hifrac.validation.rebuild import fit_recipe
     from hifrac.validation.scores import score_galaxies
@@ -51,7 +51,7 @@ def measure(folder: Path) -> dict[str, tuple[float, np.ndarray]]:
         "Predict for a million galaxies (quantiles, dex)": predict,
         "Train `population` without RESOLVE (its NLL)": train,
         "Two trials of the search (validation NLL)": lambda: [
-            trial["score"] for trial in search(config, load_paper_sample(config), folder)[1]
+            trial["score"] for trial in search_hyperparameters(config, load_paper_sample(config), folder)[1]
         ],
     }
     found = {}

@@ -10,8 +10,8 @@ from benchmarks.markdown import show
 from benchmarks.speed.training import CATBOOST_SETTINGS, catboost_mixture, fit_catboost, paper_task
 from hifrac.models.mixture import Mixture
 from hifrac.paper.config import load_config
-from hifrac.paper.fits.experiments import base_job, run_job
-from hifrac.paper.sample.galaxies import load_paper_sample
+from hifrac.paper.experiments import base_experiment, run_experiment
+from hifrac.paper.sample import load_paper_sample
 from hifrac.validation.scores import score_galaxies
 from hifrac.validation.summary import paired_difference, summarise
 
@@ -55,8 +55,8 @@ def fitted_peers() -> dict[str, Any]:
 
 def main() -> None:
     config, (inputs, target) = load_config(), paper_task()["test"]
-    job = base_job(config, "hifrac", "paper+distance")
-    ours = run_job(job, load_paper_sample(config), lambda epochs: None).scores[job.variant, "test"]
+    job = base_experiment(config, "hifrac", "paper+distance")
+    ours = run_experiment(job, load_paper_sample(config), lambda epochs: None).scores[job.variant, "test"]
     scores = {name: score_galaxies(AS_MIXTURE[name](peer, inputs), target) for name, peer in fitted_peers().items()}
     rows = [
         [

@@ -18,7 +18,7 @@ from hifrac.galaxies.properties import Galaxies, derive
 from hifrac.galaxies.spectra import colour_at
 from hifrac.models.mixture import Mixture
 from hifrac.models.model import Model
-from hifrac.paper.fits.gas_fractions import surface_brightness, zhang_2009
+from hifrac.paper.gas_fractions import surface_brightness, zhang_2009
 from hifrac.surveys.training_set import load_training_set
 from hifrac.validation.rebuild import fit_recipe
 

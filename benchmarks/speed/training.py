@@ -20,11 +20,10 @@ from hifrac.fitting.loop import Schedule, TrainingRows, fit_network, predictive_
 from hifrac.models.ensemble import MixtureEnsemble
 from hifrac.models.likelihood import outcomes
 from hifrac.models.mixture import Mixture
-from hifrac.paper.config import load_config
-from hifrac.paper.fits.experiments import base_job, features_of, task_for
-from hifrac.paper.fits.learners import architecture
-from hifrac.paper.sample.columns import TARGET
-from hifrac.paper.sample.galaxies import load_paper_sample
+from hifrac.paper.config import TARGET, load_config
+from hifrac.paper.experiments import base_experiment, experiment_features, training_task
+from hifrac.paper.learners import build_paper_network
+from hifrac.paper.sample import load_paper_sample
 
 REPEATS = 3
 # A small network and a short schedule that pass CatBoost's NLL on the validation rows.
@@ -48,10 +47,10 @@ class Timed(NamedTuple):
 def paper_task() -> Parts:
     """The scaled inputs and the target of each split, with distance."""
     config = load_config()
-    sample, job = load_paper_sample(config), base_job(config, "bnn", "paper+distance")
-    scaling = task_for(job, sample).scaling
+    sample, job = load_paper_sample(config), base_experiment(config, "bnn", "paper+distance")
+    scaling = training_task(job, sample).scaling
     return {
-        name: (scaling.inputs(features_of(job, sample, rows)), sample.columns[TARGET][rows])
+        name: (scaling.inputs(experiment_features(job, sample, rows)), sample.columns[TARGET][rows])
         for name, rows in sample.rows("test").items()
     }
 
@@ -110,7 +109,7 @@ def beside_torch(torch_python: str | None) -> dict[str, dict[str, float]]:
     """Seconds for one `epoch` of the BNN, and for its 100 `passes` over the test rows, once each is warm."""
     parts, settings = paper_task(), load_config().networks["bnn"]
     (inputs, target), test = parts["training"], parts["test"][0]
-    network, rows = architecture(settings), TrainingRows(inputs, outcomes(target))
+    network, rows = build_paper_network(settings), TrainingRows(inputs, outcomes(target))
     schedule = Schedule(1, settings.batch_size, settings.learning_rate, settings.weight_decay)
     params = fit_network(network, rows, schedule=schedule, seed=0).params
     jobs = {

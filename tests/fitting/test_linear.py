@@ -3,7 +3,7 @@ import pytest
 from sklearn.linear_model import LinearRegression
 
 from hifrac.fitting.linear import fit_linear, fit_tobit
-from hifrac.paper.fits.gas_fractions import surface_brightness, zhang_2009
+from hifrac.paper.gas_fractions import surface_brightness, zhang_2009
 
 
 @pytest.fixture

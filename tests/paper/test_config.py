@@ -1,8 +1,8 @@
 import pytest
 import yaml
 
-from hifrac.paper.config import load_config, shortened
-from hifrac.paper.fits.experiments import planned_jobs
+from hifrac.paper.config import load_config, shorten_for_quick_run
+from hifrac.paper.experiments import plan_experiments
 
 
 @pytest.mark.parametrize(
@@ -33,14 +33,14 @@ def test_a_mistake_is_named_before_any_work(cli, tmp_path, text, message):
 def test_changes_are_laid_over_the_default_and_can_be_read_back():
     config = load_config(yaml.safe_load("{networks: {bnn: {learning_rate: 1e-3}}, inputs: {all: null}}"))
     assert (config.networks["bnn"].learning_rate, config.networks["bnn"].hidden) == (0.001, (512, 256, 128))
-    assert "all" not in {job.inputs for job in planned_jobs(config)}
+    assert "all" not in {fit.inputs for fit in plan_experiments(config)}
     assert load_config(yaml.safe_load(config.to_yaml())) == config
 
 
 def test_a_quick_run_keeps_every_model_and_stage():
-    full, quick = planned_jobs(load_config()), planned_jobs(shortened(load_config()))
-    assert {(job.model, job.inputs) for job in quick} == {(job.model, job.inputs) for job in full}
-    assert {(job.holdout, job.variant == "base") for job in quick} == {
-        (job.holdout, job.variant == "base") for job in full
+    full, quick = plan_experiments(load_config()), plan_experiments(shorten_for_quick_run(load_config()))
+    assert {(fit.model, fit.inputs) for fit in quick} == {(fit.model, fit.inputs) for fit in full}
+    assert {(fit.holdout, fit.variant == "base") for fit in quick} == {
+        (fit.holdout, fit.variant == "base") for fit in full
     }
-    assert len({job.name for job in full}) == len(full)
+    assert len({fit.name for fit in full}) == len(full)

@@ -8,7 +8,7 @@ import yaml
 
 import hifrac
 from hifrac.fitting.recipe import RECIPES
-from hifrac.paper.config import merged
+from hifrac.paper.config import merge_nested
 from hifrac.settings import read_yaml
 from hifrac.surveys import training_set
 from hifrac.surveys.public import PUBLIC_SURVEYS
@@ -58,7 +58,7 @@ def rebuilt(tmp_path, monkeypatch):
 
     def build(name, **changes):
         (path := tmp_path / "recipe.yaml").write_text(
-            yaml.safe_dump(merged(read_yaml(RECIPES[name]), changes) | {"surveys": changes["surveys"]})
+            yaml.safe_dump(merge_nested(read_yaml(RECIPES[name]), changes) | {"surveys": changes["surveys"]})
         )
         return hifrac.train(recipe=path, output=tmp_path / "model.safetensors")
 

@@ -8,7 +8,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from hifrac.errors import import_extra
-from hifrac.paper.config import load_config, shortened
+from hifrac.paper.config import load_config, shorten_for_quick_run
 from hifrac.paper.run import Reproduction, run_paper
 from hifrac.report.folder import check_folder
 
@@ -44,7 +44,7 @@ def reproduce(
     >>> print(hifrac.reproduce("paper", {"seed": 7}, quick=True).summary)  # doctest: +SKIP
     """
     folder = check_folder(output, [], ["report.html", "metrics.csv"])
-    settings = shortened(load_config(config)) if quick else load_config(config)
+    settings = shorten_for_quick_run(load_config(config)) if quick else load_config(config)
     import_extra("catboost", "paper")
     # The matrices outside the networks are small, and BLAS's threads would only take cores from the fits.
     with threadpool_limits(1, "blas"):

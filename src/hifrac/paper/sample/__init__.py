@@ -1,1 +1,0 @@
-"""The paper's galaxies, their columns and their splits."""
