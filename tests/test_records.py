@@ -22,7 +22,7 @@ from hifrac.report.folder import FORMATS
 from hifrac.surveys.counterparts import MatchFlag
 from hifrac.surveys.outputs import ALFALFA_COLUMNS, HI_CATALOG_COLUMNS
 from hifrac.surveys.public import PUBLIC_SURVEYS
-from hifrac.tables.flags import Flags
+from hifrac.tables.new_columns import Flags
 from hifrac.totals.outputs import CENSUS_COLUMNS
 from hifrac.validation.outputs import EVALUATION_COLUMNS
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from hifrac.errors import HifracError
-from hifrac.tables.angles import parse_angles
+from hifrac.tables.numbers import parse_angles
 from hifrac.tables.source import SAMPLE_ROWS
 from tests.loading import first_row, load_columns
 

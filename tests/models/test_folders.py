@@ -13,7 +13,7 @@ import hifrac
 from benchmarks.simulated import skyserver_table
 from hifrac.models import folders
 from hifrac.tables.atomic import locked
-from hifrac.tables.partitions import parquet_files
+from hifrac.tables.large import parquet_files
 
 SIZES = {"a.parquet": 0, "b.parquet": 3, "c/deep.pq": 2500, "c/empty.parquet": 0, "d.parquet": 700, "e.parquet": 97}
 WHOLE = skyserver_table(sum(SIZES.values()))
@@ -157,7 +157,7 @@ def test_a_cluster_that_loses_a_worker_midway_gives_the_same_rows(cli, source, t
         """The first worker to begin a partition, once another is finished, is killed with its file open."""
 
         def setup(self, worker):
-            from hifrac.tables.formats import parquet
+            from hifrac.tables import parquet
 
             write = parquet.write_parquet
 

@@ -10,7 +10,7 @@ from astropy.io import fits
 from astropy.table import Table
 
 from hifrac.errors import HifracError
-from hifrac.tables.formats import text_blocks
+from hifrac.tables import text_rows
 from hifrac.tables.source import open_catalog
 from tests.loading import load_columns
 
@@ -92,7 +92,7 @@ FORMS = {
 @pytest.mark.parametrize("block_bytes", [9, 1 << 20])
 @pytest.mark.parametrize("form", FORMS)
 def test_a_bad_row_keeps_its_place_its_text_and_its_identifier(saved, monkeypatch, form, block_bytes):
-    monkeypatch.setattr(text_blocks, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(text_rows, "BLOCK_BYTES", block_bytes)
     make, bad = FORMS[form]
     table, inputs, _ = load_columns(saved(make(bad)))
     assert table.drop_columns("unread_text").to_pydict() == {

@@ -19,12 +19,11 @@ from hypothesis import strategies as st
 
 from hifrac import read
 from hifrac.errors import HifracError
-from hifrac.tables.append import described, field_text
+from hifrac.tables import arrow
+from hifrac.tables.arrow import described_field, field_metadata
 from hifrac.tables.atomic import atomic_path
-from hifrac.tables.formats import stream
-from hifrac.tables.formats.text_writer import write_text
 from hifrac.tables.source import open_catalog
-from hifrac.tables.writing import write_batches, write_table
+from hifrac.tables.writing import write_batches, write_table, write_text
 from tests.loading import load_columns
 
 VALUES = {
@@ -36,10 +35,10 @@ VALUES = {
 }
 SCHEMA = pa.schema(
     [
-        described("objID", pa.int64(), "Identifier"),
+        described_field("objID", pa.int64(), "Identifier"),
         pa.field("specObjID", pa.uint64()),
         pa.field("name", pa.string()),
-        described("r50", pa.float32(), "Half-light radius", "kpc"),
+        described_field("r50", pa.float32(), "Half-light radius", "kpc"),
         pa.field("clean", pa.bool_()),
     ]
 )
@@ -76,7 +75,7 @@ def test_astropy_sees_units_descriptions_and_provenance(tmp_path, extension):
     write_table(path, TABLE, {"hifrac_columns": how})
     found = Table.read(path)
     assert (found["r50"].unit, found["r50"].description) == (u.kpc, "Half-light radius")
-    assert field_text(read_arrow(path).schema.field("r50"), "description") == "Half-light radius"
+    assert field_metadata(read_arrow(path).schema.field("r50"), "description") == "Half-light radius"
     if extension == "vot":
         assert how in path.read_text()
     else:
@@ -120,12 +119,12 @@ def test_astropys_files_come_back_unchanged(tmp_path, astronomers_table, written
 @pytest.mark.parametrize("padding", range(0, 12, 3))
 def test_long_descriptions_reach_astropy_through_fits(tmp_path, padding):
     text = "x" * padding + 'a "long" one:  it\'s # spaced ' * 8 + "out"
-    write_table(tmp_path / "out.fits", pa.table([[1]], schema=pa.schema([described("a b", pa.int64(), text)])))
+    write_table(tmp_path / "out.fits", pa.table([[1]], schema=pa.schema([described_field("a b", pa.int64(), text)])))
     assert Table.read(tmp_path / "out.fits")["a b"].description == text
 
 
 def test_fits_streams_in_slabs(tmp_path, astronomers_table, monkeypatch):
-    monkeypatch.setattr(stream, "BATCH_ROWS", 2)
+    monkeypatch.setattr(arrow, "BATCH_ROWS", 2)
     astronomers_table.write(tmp_path / "in.fits")
     with open_catalog(tmp_path / "in.fits") as source:
         assert [len(batch) for batch in source.batches()] == [2, 1]

@@ -11,9 +11,8 @@ from pyarrow import parquet
 
 import hifrac
 from benchmarks.simulated import EXAMPLES
-from hifrac.tables.append import described
-from hifrac.tables.formats.latex_text import escaped
-from hifrac.tables.formats.latex_writer import MOST_LATEX_ROWS
+from hifrac.tables.arrow import described_field
+from hifrac.tables.latex import MAX_LATEX_ROWS, escape_latex
 from hifrac.tables.writing import write_table
 
 NAMES = ["[a]&b_c%#$", "*\\input{x}~^", "Zoë Ångström α² ☉", "星系", 'a--b <"|">', "two\nlines", "^^5cend"]
@@ -35,12 +34,12 @@ def data_rows(path):
     ],
 )
 def test_text_is_escaped(text, latex):
-    assert escaped(text) == latex
+    assert escape_latex(text) == latex
 
 
 @given(st.text(st.characters() | st.sampled_from("\\{}$&#^_%~")))
 def test_no_text_leaves_a_special_character_bare(text):
-    latex = escaped(text)
+    latex = escape_latex(text)
     assert latex.isascii()
     assert latex.isprintable()
     bare = re.sub(r"\\.|\$[^$]+\$", "", latex)
@@ -49,7 +48,7 @@ def test_no_text_leaves_a_special_character_bare(text):
 
 
 def test_main_columns_are_written_with_their_intervals(tmp_path):
-    fields = [("name", pa.string()), described("m_p50", pa.float64(), "Mass_1", "kg", "$m$")]
+    fields = [("name", pa.string()), described_field("m_p50", pa.float64(), "Mass_1", "kg", "$m$")]
     schema = pa.schema([*fields, *((name, pa.float64()) for name in ("m_p16", "m_p84", "other"))])
     write_table(
         path := tmp_path / "t.tex", pa.table([["a_1", None], [9.514, None], [9.3, 1], [9.6, 2], [1, 2]], schema)
@@ -59,14 +58,14 @@ def test_main_columns_are_written_with_their_intervals(tmp_path):
 
 
 def test_a_long_table_is_refused_and_an_earlier_one_kept(tmp_path):
-    write_table(path := tmp_path / "t.tex", pa.table({"n": np.arange(MOST_LATEX_ROWS)}))
+    write_table(path := tmp_path / "t.tex", pa.table({"n": np.arange(MAX_LATEX_ROWS)}))
     with pytest.raises(hifrac.HifracError, match="at most 1,000 rows"):
-        write_table(path, pa.table({"n": np.arange(MOST_LATEX_ROWS + 1)}))
-    assert (len(data_rows(path)), list(tmp_path.iterdir())) == (MOST_LATEX_ROWS, [path])
+        write_table(path, pa.table({"n": np.arange(MAX_LATEX_ROWS + 1)}))
+    assert (len(data_rows(path)), list(tmp_path.iterdir())) == (MAX_LATEX_ROWS, [path])
 
 
 def test_an_input_cannot_bring_its_own_heading(tmp_path):
-    schema = pa.schema([described("z", pa.float64(), "", main=r"\evil"), ("log_mstar", pa.float64())])
+    schema = pa.schema([described_field("z", pa.float64(), "", main=r"\evil"), ("log_mstar", pa.float64())])
     parquet.write_table(pa.table([[0.03], [9.5]], schema), tmp_path / "in.parquet")
     hifrac.predict(tmp_path / "in.parquet", tmp_path / "out.tex")
     assert "evil" not in (tmp_path / "out.tex").read_text()

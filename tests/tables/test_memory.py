@@ -8,19 +8,18 @@ from astropy.table import MaskedColumn, QTable, Table
 from astropy.time import Time
 
 from hifrac.errors import HifracError
-from hifrac.tables.append import described
-from hifrac.tables.arrays import to_numpy
-from hifrac.tables.memory import like
+from hifrac.tables.arrow import described_field, to_numpy
+from hifrac.tables.memory import as_kind_of
 from hifrac.tables.new_columns import OutputColumn, OutputColumns
-from hifrac.tables.numbers import numeric
+from hifrac.tables.numbers import numbers_or_nan
 from tests.loading import load_columns
 
 NEW = pa.table(
     [[9.5, None], pa.array(["", "no_input"]).dictionary_encode()],
     schema=pa.schema(
         [
-            described("log_mhi_p50", pa.float32(), "Median"),
-            described("hifrac_flags", pa.dictionary(pa.int32(), pa.string()), "Flags"),
+            described_field("log_mhi_p50", pa.float32(), "Median"),
+            described_field("hifrac_flags", pa.dictionary(pa.int32(), pa.string()), "Flags"),
         ]
     ),
 )
@@ -47,7 +46,7 @@ def test_pandas_keeps_its_index_and_types():
     assert result["hifrac_flags"].tolist() == ["", "no_input"]
     result.iloc[0, 3] = 1
     assert OURS.added_to(frame, NEW[:1], rows=[1])[3].tolist() == ["b"]
-    assert like(frame, pa.table({"id": [2**62 + 1, None]}))["id"][0] == 2**62 + 1
+    assert as_kind_of(frame, pa.table({"id": [2**62 + 1, None]}))["id"][0] == 2**62 + 1
 
 
 def test_pandas_columns_of_any_kind_are_read():
@@ -116,7 +115,7 @@ def test_nulls_are_filled_without_a_change_of_type(dtype):
 
 
 def test_numeric():
-    found = numeric(pa.array([" 1.5", "−2", "1e3", "", None, "---", "-9999", "faint"], pa.string()))
+    found = numbers_or_nan(pa.array([" 1.5", "−2", "1e3", "", None, "---", "-9999", "faint"], pa.string()))
     np.testing.assert_equal(found, [1.5, -2, 1000, *[np.nan] * 5])
 
 

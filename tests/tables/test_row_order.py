@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from hifrac.tables.formats import text_blocks
+from hifrac.tables import text_rows
 from hifrac.tables.source import open_catalog
 
 # A header, its usual row, a rare row that decides how the file is read, and a row with no data.
@@ -31,7 +31,7 @@ def rows_by_id(path, output):
 @pytest.mark.parametrize("output", [None, "-"])
 @pytest.mark.parametrize("kind", TABLES)
 def test_shuffling_and_padding_change_nothing(saved, monkeypatch, kind, output):
-    monkeypatch.setattr(text_blocks, "BLOCK_BYTES", 4096)
+    monkeypatch.setattr(text_rows, "BLOCK_BYTES", 4096)
     header, usual, rare, sentinels = TABLES[kind]
     rows = [(rare if n > 280 else usual).format(n) for n in range(1, 401)]
     separators = "".join(

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from hifrac.errors import HifracError
-from hifrac.tables.formats import text_blocks
+from hifrac.tables import text_rows
 from hifrac.tables.source import open_catalog
 from tests.loading import load_columns
 
@@ -84,7 +84,7 @@ def test_every_form_gives_the_same_inputs(inputs_of, form):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_block_size_changes_nothing(inputs_of, monkeypatch, form):
-    monkeypatch.setattr(text_blocks, "BLOCK_BYTES", 7)
+    monkeypatch.setattr(text_rows, "BLOCK_BYTES", 7)
     assert inputs_of(FORMS[form]) == EXPECTED
 
 
@@ -149,7 +149,7 @@ def test_a_first_row_without_numbers_is_still_a_row(inputs_of, separator):
     ],
 )
 def test_a_column_takes_the_narrowest_type_that_loses_nothing(saved, monkeypatch, block_bytes, cells, kind, values):
-    monkeypatch.setattr(text_blocks, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(text_rows, "BLOCK_BYTES", block_bytes)
     with open_catalog(saved("z,x\n" + "".join(f"0.02,{cell}\n" for cell in cells.split()))) as source:
         column = source.read_all()["x"]
     assert (column.type, column.to_pylist()) == (kind, values)

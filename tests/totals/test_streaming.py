@@ -3,7 +3,7 @@ import pytest
 
 import hifrac
 from benchmarks.simulated import skyserver_table, with_hi_survey
-from hifrac.tables.formats import stream
+from hifrac.tables import arrow
 from hifrac.totals import knowledge, streaming
 
 
@@ -14,7 +14,7 @@ def test_a_large_file_gives_the_results_of_one_that_is_held(name, tmp_path, monk
     hi = table[::3][["ra", "dec", "z", "log_mhi"]]
     hifrac.match(tmp_path / "in.parquet", tmp_path / "matched.csv", hi_catalog=hi, position_error=5)
     monkeypatch.setattr(knowledge, "MIXTURE_CHUNK_ROWS", 70)
-    monkeypatch.setattr(stream, "BATCH_ROWS", 110)
+    monkeypatch.setattr(arrow, "BATCH_ROWS", 110)
     monkeypatch.setattr("hifrac.report.census_page.write_census_page", lambda *_: None)
 
     def results():

@@ -68,7 +68,7 @@ def bare_z(header: Header) -> tuple[Term, Term]:
 
     def is_magnitude(name: str) -> bool:
         if units.is_unit(header.unit(name)):
-            return units.conversion(header.unit(name), "mag") is not None
+            return units.conversion_factor(header.unit(name), "mag") is not None
         return header.mostly(within(header.cells(name), 0, 35), _LARGEST_BARE_REDSHIFT, 35, NEARLY_ALL)
 
     def as_redshift(name: str) -> Term | None:

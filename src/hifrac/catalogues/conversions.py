@@ -47,11 +47,11 @@ def declared_key(header: Header, key: str, name: str) -> str:
     declared = units.without_logarithm(units.without_little_h(header.unit(name))[0])
     if units.is_blank(declared):
         return key
-    if re.fullmatch(r"(r[59]0|r50_major|d25)_arcsec(_err)?", key) and units.conversion(declared, "kpc"):
+    if re.fullmatch(r"(r[59]0|r50_major|d25)_arcsec(_err)?", key) and units.conversion_factor(declared, "kpc"):
         return key.replace("arcsec", "kpc")
-    if re.fullmatch(r"(r[59]0|r50_major|d25)_kpc(_err)?", key) and units.conversion(declared, "arcsec"):
+    if re.fullmatch(r"(r[59]0|r50_major|d25)_kpc(_err)?", key) and units.conversion_factor(declared, "arcsec"):
         return key.replace("kpc", "arcsec")
-    if key.startswith("redshift") and units.conversion(declared, "km/s"):
+    if key.startswith("redshift") and units.conversion_factor(declared, "km/s"):
         return key.replace("redshift", "cz_kms")
     return key
 
@@ -62,7 +62,9 @@ def _logarithm(header: Header, key: str, name: str, index: int | None) -> Term:
     declared, per_h = units.without_little_h(header.unit(name))
     unit = INPUTS[key].unit or ""
     named_log = bool(re.search(r"(?i)log|^lg", name))
-    factor = None if units.is_blank(declared) or units.is_logarithmic(declared) else units.conversion(declared, unit)
+    factor = (
+        None if units.is_blank(declared) or units.is_logarithmic(declared) else units.conversion_factor(declared, unit)
+    )
     if unit != "solMass":  # Only a mass shows by its size that it is linear.
         linear = factor is not None and not named_log
     else:
@@ -74,7 +76,7 @@ def _logarithm(header: Header, key: str, name: str, index: int | None) -> Term:
 
 
 def is_flux(header: Header, name: str) -> bool:
-    return units.is_unit(header.unit(name)) and units.conversion(header.unit(name), "nanomaggy") is not None
+    return units.is_unit(header.unit(name)) and units.conversion_factor(header.unit(name), "nanomaggy") is not None
 
 
 def with_logarithmic_errors(header: Header, inputs: InputTerms) -> InputTerms:
@@ -110,7 +112,7 @@ def read_as(header: Header, key: str, name: str, index: int | None = None) -> Te
     if key in ("d25_arcsec", "d25_kpc") and holds_logarithms(header, name):
         # As in the RC3 and HyperLeda, unless it says otherwise.
         declared = units.without_logarithm(header.unit(name)) or ("0.1arcmin" if key == "d25_arcsec" else "kpc")
-        if factor := units.conversion(declared, key.removeprefix("d25_")):
+        if factor := units.conversion_factor(declared, key.removeprefix("d25_")):
             return exp10(header.cells(name, index)) * factor
     if key == "t_type" and index is None and header.is_text(name):
         return HubbleTypes(name, decimal_mark=header.cells(name).decimal_mark)

@@ -14,8 +14,7 @@ from hifrac.catalogues.terms import ABSENT, Cells, Matching, ShownMark, Term, Un
 from hifrac.catalogues.votes import Question, Votes
 from hifrac.cosmology import distance_ratio
 from hifrac.tables import units
-from hifrac.tables.append import field_text
-from hifrac.tables.arrays import is_text, is_vector
+from hifrac.tables.arrow import field_metadata, is_text, is_vector
 from hifrac.tables.numbers import trimmed, without_missing
 from hifrac.tables.source import OpenCatalog, open_catalog
 
@@ -65,7 +64,9 @@ class Header:
         self._tiers: list[dict[str, list[str]]] = [defaultdict(list) for _ in range(3)]
         for field in source.schema:
             tiers, named_unit = _spellings(field.name)
-            self._units[field.name] = named_unit if units.is_blank(declared := field_text(field, "unit")) else declared
+            self._units[field.name] = (
+                named_unit if units.is_blank(declared := field_metadata(field, "unit")) else declared
+            )
             for key, tier in tiers.items():
                 self._tiers[tier][key].append(field.name)
         self._closest = {key: names for tier in reversed(self._tiers) for key, names in tier.items()}
@@ -131,7 +132,7 @@ class Header:
         """A column as it stands."""
         if not self.is_text(name):
             return Cells(name, index)
-        mark = field_text(self._source.schema.field(name), "decimal_mark")
+        mark = field_metadata(self._source.schema.field(name), "decimal_mark")
         if not mark and index is None and self.has_values(Matching(name, pattern=","), above=0):
             # The column's own cells tell if they can, and otherwise those of another.
             shown = (ShownMark(other) for other in (name, *sorted(self.names)) if self.is_text(other))
@@ -144,14 +145,14 @@ class Header:
         declared, per_h = units.without_little_h(self.unit(name))
         if unit is None or units.is_blank(declared):
             return cells * (1e-3 if declared == "mmag" else 1)
-        factor = units.conversion(declared, unit)
+        factor = units.conversion_factor(declared, unit)
         if factor is None:
             return Unclear(f"{name} is in {self.unit(name)}, which does not convert to {unit}", ())
         return cells * (factor * (distance_ratio(100) if per_h else 1))
 
     def angle(self, name: str, hours_if_sexagesimal: bool) -> Term:
         declared = self.unit(name)
-        scale = 1.0 if units.is_blank(declared) else units.conversion(declared, "deg")
+        scale = 1.0 if units.is_blank(declared) else units.conversion_factor(declared, "deg")
         if units.is_blank(declared) and _NAMED_HOURS.fullmatch(simplified(_JOIN_SUFFIX.sub("", name))):
             scale = 1.0 if self.mostly(self.cells(name), 24, math.inf) else 15.0
         if scale is None:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from hifrac.catalogues.terms import Cache, Cells
-from hifrac.tables.arrays import ArrowRows, joined, to_numpy
+from hifrac.tables.arrow import ArrowRows, single_chunk, to_numpy
 from hifrac.tables.numbers import mark_sentinels, parse_numbers, trimmed
 
 _SPIRALS = ("a", "a[-/]?b", "b", "b[-/]?c", "c", "c[-/]?d", "d", "d[-/]?m", "m")
@@ -37,7 +37,7 @@ class HubbleTypes(Cells):
     """A column of text, whose cells are types or their numbers."""
 
     def evaluate(self, rows: ArrowRows, cache: Cache) -> np.ndarray:
-        distinct = pc.dictionary_encode(joined(rows[self.name]))
+        distinct = pc.dictionary_encode(single_chunk(rows[self.name]))
         words = trimmed(distinct.dictionary).fill_null("").to_pylist()
         stages = np.array([*map(stage_of, words), np.nan])[to_numpy(distinct.indices.cast("int64"), len(words))]
         numbers = mark_sentinels(parse_numbers(rows[self.name], self.decimal_mark))

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from hifrac.catalogues.header import simplified
 from hifrac.catalogues.terms import Cache, Cells
 from hifrac.tables import units
-from hifrac.tables.arrays import ArrowRows, to_numpy
+from hifrac.tables.arrow import ArrowRows, to_numpy
 from hifrac.tables.numbers import matches, trimmed, without_missing
 
 

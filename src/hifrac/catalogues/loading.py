@@ -16,12 +16,12 @@ from hifrac.catalogues.header import Header
 from hifrac.catalogues.options import NO_OPTIONS, ReadingOptions
 from hifrac.catalogues.reading import ColumnReading, Columns, read_columns
 from hifrac.errors import HifracError
-from hifrac.tables.arrays import Column, take_rows
-from hifrac.tables.large import SlicedRows, gathered_on_disk
-from hifrac.tables.memory import like
+from hifrac.tables.arrow import Column, take_rows
+from hifrac.tables.large import SliceableRows, concatenate_on_disk
+from hifrac.tables.memory import Catalog, as_kind_of, is_path
 from hifrac.tables.new_columns import OutputColumns
-from hifrac.tables.numbers import element
-from hifrac.tables.source import Catalog, OpenCatalog, file_stamp, is_path, open_catalog
+from hifrac.tables.numbers import vector_element
+from hifrac.tables.source import OpenCatalog, file_stamp, open_catalog
 from hifrac.tables.writing import is_plain_text, write_batches
 
 MOST_HELD_BYTES = 300_000_000
@@ -59,7 +59,7 @@ class LoadedCatalog:
         """A column of the user's, found as `--column` finds it."""
         exact, index = their_column(self.header, name, wanted_by)
         column = self.select([exact])[exact]
-        return column if index is None else element(column, index)
+        return column if index is None else vector_element(column, index)
 
     def select(self, names: Sequence[str]) -> pa.Table:
         """Columns by their exact names, in one pass."""
@@ -80,7 +80,7 @@ class LoadedCatalog:
         self,
         path: str | os.PathLike,
         outputs: OutputColumns,
-        new: pa.Table | SlicedRows,
+        new: pa.Table | SliceableRows,
         provenance: Mapping[str, str],
         rows: np.ndarray | None = None,
     ) -> None:
@@ -95,7 +95,7 @@ class LoadedCatalog:
     def extended(self, outputs: OutputColumns, new: pa.Table, rows: np.ndarray | None = None) -> Any:
         """The same, as the kind of table that the caller brought."""
         if self.name and self._held is not None and not (self._keep_text and self._stamp):
-            return like(self.catalog, outputs.added_to(self._held, new, rows))
+            return as_kind_of(self.catalog, outputs.added_to(self._held, new, rows))
         self._check_unchanged()
         return outputs.added_to(self.catalog, new, rows, None if self.name else self._held)
 
@@ -143,7 +143,7 @@ def load_catalog(
         if not quiet:
             reading.announce()
         if on_disk:
-            inputs = gathered_on_disk(map(reading.apply, source.batches()))
+            inputs = concatenate_on_disk(map(reading.apply, source.batches()))
             n_rows, held = len(next(iter(inputs.values()), ())), None
         else:
             inputs, n_rows, held = _in_memory(source, reading, stamp is not None, most_rows)

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from hifrac.catalogues.header import NEARLY_ALL, Header
 from hifrac.catalogues.terms import ABSENT, Cache, Cells, Term, first, formula
-from hifrac.tables.arrays import ArrowRows, joined, to_numpy
+from hifrac.tables.arrow import ArrowRows, single_chunk, to_numpy
 from hifrac.tables.numbers import matches, trimmed
 
 # Columns that hold a class, best first: a spectrum's, then a database's, then a guess from the image.
@@ -43,7 +43,7 @@ class ClassWords(Cells):
     pattern: str = _NOT_GALAXY
 
     def evaluate(self, rows: ArrowRows, cache: Cache) -> np.ndarray:
-        distinct = pc.dictionary_encode(joined(rows[self.name]))
+        distinct = pc.dictionary_encode(single_chunk(rows[self.name]))
         words = trimmed(distinct.dictionary)
         verdicts = np.select([matches(words, f"^({self.pattern})$"), matches(words, f"^{_GALAXY}$")], [1, 0], np.nan)
         return np.append(verdicts, np.nan)[to_numpy(distinct.indices.cast("int64"), len(words))]

@@ -12,9 +12,16 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from hifrac.tables.angles import parse_angles
-from hifrac.tables.arrays import ArrowRows
-from hifrac.tables.numbers import element, mark_sentinels, matches, parse_numbers, shows_mark, trimmed
+from hifrac.tables.arrow import ArrowRows
+from hifrac.tables.numbers import (
+    mark_sentinels,
+    matches,
+    parse_angles,
+    parse_numbers,
+    shows_mark,
+    trimmed,
+    vector_element,
+)
 
 Cache = dict["Term", np.ndarray]
 LIMIT_SIGN = r"^(<=?|≤)\s*"
@@ -78,7 +85,7 @@ class Cells(Term):
 
     def evaluate(self, rows: ArrowRows, cache: Cache) -> np.ndarray:
         if self not in cache:
-            column = rows[self.name] if self.index is None else element(rows[self.name], self.index)
+            column = rows[self.name] if self.index is None else vector_element(rows[self.name], self.index)
             if self.angle_scales:
                 values = parse_angles(column, self.decimal_mark, *self.angle_scales)
             else:

@@ -14,7 +14,7 @@ import numpy as np
 
 from hifrac.catalogues.terms import Cells, Term
 from hifrac.errors import HifracError
-from hifrac.tables.arrays import ArrowRows
+from hifrac.tables.arrow import ArrowRows
 from hifrac.tables.source import SAMPLE_ROWS, OpenCatalog
 from hifrac.threads import CHUNK_ROWS
 

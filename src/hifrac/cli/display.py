@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
     from hifrac.catalogues.options import ReadingOptions
-    from hifrac.tables.source import Catalog
+    from hifrac.tables.memory import Catalog
 
 SHOWN_PREDICTIONS = ("log_mhi_p50", "log_mhi_p16", "log_mhi_p84", "log_gs_p50", "hifrac_distance_mpc", "hifrac_flags")
 TERMINAL_ROWS = 50

@@ -1,6 +1,6 @@
 """Why a row has no result, or needs care."""
 
-from hifrac.tables.flags import Flags
+from hifrac.tables.new_columns import Flags
 
 
 class Flag(Flags):

@@ -26,9 +26,9 @@ from hifrac.models.predictor import provenance_of, read_inputs
 from hifrac.models.streaming import note_flags, predicted_rows
 from hifrac.progress import notes, track
 from hifrac.tables.atomic import locked, remove_partial_files
-from hifrac.tables.partitions import PARQUET_SUFFIXES, data_folder, open_folder, parquet_files
+from hifrac.tables.large import data_folder, open_folder, parquet_files
 from hifrac.tables.source import open_catalog
-from hifrac.tables.writing import write_batches
+from hifrac.tables.writing import PARQUET_SUFFIXES, write_batches
 
 JOB_KEY, INPUT_KEY = "hifrac_job", "hifrac_input_sha256"
 FINISHED = "_SUCCESS"

@@ -24,8 +24,9 @@ from hifrac.models.predictor import (
     predict_table,
     read_inputs,
 )
-from hifrac.tables.lazy_frames import is_lazy_frame, map_lazy_frame, open_lazy_frame
-from hifrac.tables.source import Catalog, open_catalog
+from hifrac.tables.large import is_lazy_frame, map_lazy_frame, open_lazy_frame
+from hifrac.tables.memory import Catalog
+from hifrac.tables.source import open_catalog
 from hifrac.threads import map_chunks
 
 SHIPPED_FOLDER = Path(__file__).parent / "shipped"

@@ -13,7 +13,7 @@ from hifrac.galaxies.features import ENVIRONMENT
 from hifrac.galaxies.flags import Flag
 from hifrac.galaxies.properties import Galaxies
 from hifrac.models.inference import MassSummary
-from hifrac.tables.new_columns import CENTRAL_QUANTILES, MODEL_COLUMN, QUANTILES, OutputColumn, OutputColumns, words
+from hifrac.tables.new_columns import CENTRAL_QUANTILES, MODEL_COLUMN, QUANTILES, OutputColumn, OutputColumns, as_labels
 
 _MASS = "log10(M_HI/Msun)"
 
@@ -40,7 +40,7 @@ def model_columns(text: pa.DataType, part: Callable[[Any], Any] = lambda rows: r
         OutputColumn("hifrac_distance_mpc", f"Luminosity distance that the masses assume (H0 = {H0:g})",
                      lambda rows: part(rows).galaxies.distance_mpc, unit="Mpc", main="$D_L$"),
         OutputColumn(MODEL_COLUMN, "Name and hash of the model",
-                     lambda rows: words(np.zeros(len(part(rows).flags), np.int32), [part(rows).model_label]), text),
+                     lambda rows: as_labels(np.zeros(len(part(rows).flags), np.int32), [part(rows).model_label]), text),
         OutputColumn("hifrac_flags", "Why the row has no result, or needs care; empty when all is well",
                      lambda rows: Flag.as_words(part(rows).flags), text, main="Flags"),
     ]  # fmt: skip

@@ -11,7 +11,7 @@ from hifrac.models.model import Model
 from hifrac.models.outputs import PREDICTION_COLUMNS
 from hifrac.models.predictor import predict_batches
 from hifrac.progress import notes
-from hifrac.tables.flags import count_words
+from hifrac.tables.new_columns import count_flags
 from hifrac.tables.source import OpenCatalog
 
 
@@ -30,7 +30,7 @@ def predicted_rows(
     def batches() -> Iterator[pa.RecordBatch]:
         counts: Counter[str] = Counter()
         for rows, new in predict_batches(model, source, reading):
-            counts += count_words(new["hifrac_flags"])
+            counts += count_flags(new["hifrac_flags"])
             yield PREDICTION_COLUMNS.after(rows, new)
         report(counts)
 

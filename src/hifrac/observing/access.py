@@ -9,7 +9,7 @@ from hifrac.cosmology import LIGHT_SPEED_KMS, velocity_kms
 from hifrac.galaxies.flags import Flag
 from hifrac.observing.telescopes import Instrument
 from hifrac.surveys.alfalfa_coverage import MILKY_WAY_KMS
-from hifrac.tables.flags import Flags
+from hifrac.tables.new_columns import Flags
 from hifrac.totals.knowledge import Knowledge, ModelledCatalog
 
 HI_LINE_MHZ = 1420.405751

@@ -13,8 +13,8 @@ from hifrac.observing.targets import Targets
 from hifrac.observing.telescopes import Instrument, Telescope
 from hifrac.observing.yields import Yield, forecast_yield, representatives
 from hifrac.progress import notes
-from hifrac.tables.arrays import to_numpy
-from hifrac.tables.large import JoinedTables
+from hifrac.tables.arrow import to_numpy
+from hifrac.tables.large import StoredRows
 from hifrac.totals.knowledge import Knowledge, ModelledCatalog
 
 
@@ -50,7 +50,7 @@ def forecast_table(
     depth: FixedDepth,
     on_disk: bool,
     in_fields: tuple[Targets, np.ndarray] | None = None,
-) -> tuple[JoinedTables, Yield, np.ndarray]:
+) -> tuple[StoredRows, Yield, np.ndarray]:
     """With the new detections to expect, if every row that can be observed is, and each row's bits of PlanFlag.
 
     Rows are observed on axis, or else `in_fields`, which gives their flags too.
@@ -80,7 +80,7 @@ def forecast_table(
         flags[rows], chances[rows] = found.access, to_numpy(table["p_detect"])
         return table
 
-    table = JoinedTables(sample.map("Forecasting lines", one_chunk), on_disk)
+    table = StoredRows(sample.map("Forecasting lines", one_chunk), on_disk)
     if (UNOBSERVABLE | PlanFlag.NO_POSITION).within(flags).all():
         notes.info("%s can observe none of these galaxies; p_detect_if_observed ignores that.", instrument.name)
     if depth.sky_share < 1:

@@ -16,7 +16,7 @@ from hifrac.observing.source_lists import Pointings, position_names, safe_names
 from hifrac.observing.targets import Targets
 from hifrac.observing.telescopes import Telescope
 from hifrac.observing.yields import Yield
-from hifrac.tables.arrays import take_rows
+from hifrac.tables.arrow import take_rows
 from hifrac.totals.outputs import Described, described_table
 
 NAME_COLUMNS = ("name", "iauname", "objname", "object", "galaxy", "source", "id", "objid", "targetid")

@@ -12,7 +12,7 @@ from hifrac.galaxies.properties import Galaxies
 from hifrac.report.deficiency_figures import galaxies_figure, means_figure, says_nothing
 from hifrac.report.page import MOST_UNFOLDED_ROWS, PageTable, Picture, Section
 from hifrac.report.style import save_figure, save_with_any_letters
-from hifrac.tables.arrays import to_numpy
+from hifrac.tables.arrow import to_numpy
 from hifrac.validation.centre import CENTRE_COLUMN
 from hifrac.validation.deficiency_groups import DeficiencyMeans
 

@@ -21,7 +21,7 @@ from hifrac.tables.atomic import (
     refuse_overwriting,
     staged,
 )
-from hifrac.tables.formats.latex_writer import MOST_LATEX_ROWS
+from hifrac.tables.latex import MAX_LATEX_ROWS
 from hifrac.tables.writing import is_latex
 
 FORMATS = ("csv", "fits", "parquet", "ecsv", "vot", "tsv", "tex")
@@ -33,8 +33,8 @@ def check_format(table_format: str) -> None:
 
 
 def format_for_galaxies(table_format: str, n_rows: int) -> str:
-    if table_format == "tex" and n_rows > MOST_LATEX_ROWS:
-        notes.info("A LaTeX table takes at most %s rows, so the galaxies are in CSV.", f"{MOST_LATEX_ROWS:,}")
+    if table_format == "tex" and n_rows > MAX_LATEX_ROWS:
+        notes.info("A LaTeX table takes at most %s rows, so the galaxies are in CSV.", f"{MAX_LATEX_ROWS:,}")
         return "csv"
     return table_format
 

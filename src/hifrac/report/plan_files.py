@@ -15,8 +15,8 @@ from hifrac.progress import notes
 from hifrac.report.figure_files import drawn_by_us
 from hifrac.report.folder import check_folder, staged_report
 from hifrac.tables.atomic import Staging, check_destination, is_stream, refuse_overwriting, staged
-from hifrac.tables.large import JoinedTables
-from hifrac.tables.source import Catalog
+from hifrac.tables.large import StoredRows
+from hifrac.tables.memory import Catalog
 from hifrac.tables.writing import write_table
 
 FIGURE_SUFFIXES = (".png", ".pdf")
@@ -57,7 +57,7 @@ def check_files(
 def write_files(
     files: PlanFiles,
     loaded: LoadedCatalog,
-    new_columns: JoinedTables,
+    new_columns: StoredRows,
     proposal: Proposal | None,
     summary: str,
     provenance: Mapping[str, str],

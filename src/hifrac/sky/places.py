@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from hifrac.errors import HifracError
-from hifrac.tables.angles import parse_angles
+from hifrac.tables.numbers import parse_angles
 
 # A SkyCoord, or an RA and a Dec that are each in degrees or sexagesimal. The command line takes it as two words.
 Place = Annotated[Any, "RA DEC"]

@@ -10,7 +10,7 @@ from hifrac.galaxies.detection import FluxLimit, detectable_mass
 from hifrac.galaxies.properties import Galaxies
 from hifrac.surveys.alfalfa_coverage import MEDIAN_RMS_MJY, rms_mjy
 from hifrac.surveys.download import fetch
-from hifrac.tables.arrays import to_numpy
+from hifrac.tables.arrow import to_numpy
 
 CATALOG = "alfalfa/a100.code12.table2.190808.csv"
 BEAM_ARCSEC = 210.0

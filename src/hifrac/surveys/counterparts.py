@@ -11,7 +11,7 @@ from hifrac.galaxies.hi import log_mhi_from_flux
 from hifrac.galaxies.properties import Galaxies
 from hifrac.sky.crossmatch import Candidates, GalaxyErrors, SourcePositions, crossmatch
 from hifrac.sky.pairs import NO_MATCH
-from hifrac.tables.flags import Flags
+from hifrac.tables.new_columns import Flags
 
 SURE_PROBABILITY = 0.9
 # Lines blend when the galaxy is within this many beam widths (FWHM) of the source, and its velocity

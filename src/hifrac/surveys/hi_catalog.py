@@ -21,7 +21,7 @@ from hifrac.surveys.counterparts import HiCatalog
 from hifrac.surveys.hi_records import HiRecord
 from hifrac.surveys.line_columns import has_line_column, in_hi_catalog, read_line_column
 from hifrac.surveys.match_checks import PositionColumns
-from hifrac.tables.source import Catalog, is_path
+from hifrac.tables.memory import Catalog, is_path
 from hifrac.tables.units import LINE_FLUX
 
 # The inputs that only an HI catalogue has, with their units.

@@ -13,7 +13,7 @@ from hifrac.catalogues.terms import ABSENT, Term
 from hifrac.catalogues.votes import Votes, decided_by_all_rows
 from hifrac.errors import HifracError
 from hifrac.tables import units
-from hifrac.tables.append import field_text
+from hifrac.tables.arrow import field_metadata
 from hifrac.tables.source import open_catalog
 
 
@@ -33,7 +33,7 @@ def read_line_column(
     wanted = name, f"l_{name}", *flags.values()
     rows = loaded.select([n for n in loaded.header.names if n in wanted or subject_and_sense(n, name)[1] in senses])
     declared = declared or _stated_unit(loaded, name, unit)
-    factor = 1.0 if units.is_blank(declared) else units.conversion(declared, unit)
+    factor = 1.0 if units.is_blank(declared) else units.conversion_factor(declared, unit)
     if factor is None:
         raise HifracError(
             f"The HI catalogue's {name} is in {declared}, and should be in {unit}. "
@@ -82,7 +82,7 @@ def _name_and_unit(header: Header, given: str) -> tuple[str, str]:
 
 def _stated_unit(loaded: LoadedCatalog, name: str, unit: str) -> str:
     """`Header` looks for no unit of line flux in a name, and would take `S_mJy_kms` to be in km/s."""
-    if not units.is_blank(field_text(loaded.schema.field(name), "unit")):
+    if not units.is_blank(field_metadata(loaded.schema.field(name), "unit")):
         return loaded.header.unit(name)
     plain = units.line_flux_in(name) if unit == units.LINE_FLUX else loaded.header.unit(name)
     return units.split_brackets(name)[1] or plain

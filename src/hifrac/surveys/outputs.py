@@ -23,7 +23,7 @@ from hifrac.cosmology import H0
 from hifrac.sky.pairs import NO_MATCH
 from hifrac.surveys.counterparts import Counterparts, MatchFlag
 from hifrac.surveys.hi_records import CombinedHi, HiRecord, Status
-from hifrac.tables.new_columns import OutputColumn, OutputColumns, words
+from hifrac.tables.new_columns import OutputColumn, OutputColumns, as_labels
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def _assumed_distances(record: HiRecord) -> np.ndarray | None:
 
 def _catalog_status(found: HiRecord | Counterparts) -> pa.Array:
     codes = np.where(found.detected, 2, found.source != NO_MATCH)
-    return words(codes, ("unmatched", "undetected", "detected"))
+    return as_labels(codes, ("unmatched", "undetected", "detected"))
 
 
 def _where_matched(values: np.ndarray, source: np.ndarray) -> pa.Array:
@@ -66,14 +66,14 @@ _SHARED: list[OutputColumn[Matched]] = [
     OutputColumn("log_mhi_limit", f"{_LIMIT}, in the deepest survey",
                  lambda rows: rows.best.record.log_mhi_limit, pa.float64(), main="Limit"),
     OutputColumn(SURVEY_COLUMN, "The survey that log_mhi is from or, without one, log_mhi_limit",
-                 lambda rows: words(rows.best.survey, [*rows.best.names, ""]), pa.string()),
+                 lambda rows: as_labels(rows.best.survey, [*rows.best.names, ""]), pa.string()),
     OutputColumn("match_flags", _FLAGS,
                  lambda rows: MatchFlag.as_words(rows.latest.flags | MatchFlag.DUPLICATE.where(rows.repeats)),
                  pa.string(), main="Flags"),
 ]  # fmt: skip
 ALFALFA_COLUMNS = OutputColumns[Matched](ALFALFA_MARKER, [
     OutputColumn(ALFALFA_MARKER, "detected, undetected or unobserved by ALFALFA",
-                 lambda rows: words(rows.latest.status, [status.name.lower() for status in Status]), pa.string(),
+                 lambda rows: as_labels(rows.latest.status, [status.name.lower() for status in Status]), pa.string(),
                  main="Status"),
     OutputColumn("alfalfa_agc", "AGC number of the galaxy's source in ALFALFA's alpha.100 catalogue",
                  lambda rows: _where_matched(rows.latest.agc, rows.latest.source), pa.int64(), beside=ALFALFA_MARKER,

@@ -12,7 +12,7 @@ from hifrac.catalogues.reading import Columns, without_hi
 from hifrac.fitting.sample import TrainingSample
 from hifrac.galaxies.properties import Galaxies, derive
 from hifrac.models.likelihood import outcomes
-from hifrac.tables.source import Catalog
+from hifrac.tables.memory import Catalog
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ from hifrac.sky.pairs import NO_MATCH
 from hifrac.surveys.counterparts import MatchFlag
 from hifrac.surveys.hi_records import HiRecord, best_of
 from hifrac.surveys.same_galaxy import find_duplicates
-from hifrac.tables.numbers import matches, numeric, trimmed
+from hifrac.tables.numbers import matches, numbers_or_nan, trimmed
 
 PARTS = (*HI_PARTS, "status", "row", "flags", DISTANCE_PART)
 SHARED = {part: part for part in HI_PARTS} | {"flags": "match_flags"}
@@ -93,13 +93,13 @@ def _read(loaded: LoadedCatalog, columns: dict[str, dict[str, str]]) -> dict[str
     def one(names: dict[str, str]) -> HiRecord:
         found = {part: held[name] for part, name in names.items() if name in held.column_names}
         blank = np.full(loaded.n_rows, np.nan)
-        record = HiRecord.of(*(numeric(found[part]) if part in found else blank for part in HI_PARTS))
+        record = HiRecord.of(*(numbers_or_nan(found[part]) if part in found else blank for part in HI_PARTS))
         if "status" in found:
             record = replace(record, detected=matches(trimmed(found["status"]), "(?i)^detected$"))
         if "row" in found:
-            record = replace(record, source=np.nan_to_num(numeric(found["row"]), nan=NO_MATCH).astype(int))
+            record = replace(record, source=np.nan_to_num(numbers_or_nan(found["row"]), nan=NO_MATCH).astype(int))
         if DISTANCE_PART in found:
-            record = replace(record, distance_mpc=numeric(found[DISTANCE_PART]))
+            record = replace(record, distance_mpc=numbers_or_nan(found[DISTANCE_PART]))
         if "flags" in found:
             record = replace(record, flags=MatchFlag.from_words(found["flags"]) & ~np.uint32(MatchFlag.DUPLICATE))
         return record

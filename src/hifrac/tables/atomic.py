@@ -1,4 +1,8 @@
-"""Outputs that appear whole and together, or not at all."""
+"""Write outputs so that they appear whole and together, or not at all.
+
+Each file is written under a temporary name beside its target, and renamed once all is done. Use `atomic_path` for one
+file and `staged` for several. The checks at the end refuse a bad output before any work is spent on it.
+"""
 
 import errno
 import os
@@ -12,46 +16,39 @@ from hifrac.errors import HifracError
 from hifrac.interrupts import interrupts_held, remove, temporary
 
 STANDARD_STREAM = "-"
-# Readers of a Parquet folder pass over names that start with a dot.
-LOCK_FILE, PARTIAL, PARTIAL_FOLDER = ".hifrac.lock", ".partial-", ".partial-folder"
-_STAGING_PARTS = re.compile(r"\.partial-(folder[/\\]|[0-9a-f]{8}-)")
+# These names start with a dot, so that readers of a Parquet folder pass over them.
+LOCK_FILE = ".hifrac.lock"
+PARTIAL_PREFIX = ".partial-"
+PARTIAL_FOLDER = ".partial-folder"
+
+_TEMPORARY_PART_OF_PATH = re.compile(r"\.partial-(folder[/\\]|[0-9a-f]{8}-)")
+_KEPT_NAME_CHARS = 100  # A temporary name ends with this much of the final one, so that it cannot grow too long.
 _WRITE_FAILURES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
-def check_destination(path: str | os.PathLike) -> None:
-    """Refuse a path where no file can be written."""
-    target = Path(path).expanduser().resolve()
-    if target.is_dir():
-        raise HifracError(f"Cannot write {path}: it is a folder. Give a file name.")
-    if not target.parent.is_dir():
-        raise HifracError(f"Cannot write {path}: the folder {target.parent} does not exist.")
-    if not os.access(target if target.exists() else target.parent, os.W_OK):
-        raise HifracError(f"Cannot write {path}: permission denied.")
+@contextmanager
+def atomic_path(path: str | os.PathLike) -> Iterator[Path]:
+    """Yield a temporary path with the same extension. It becomes `path` if the block succeeds, and else is removed."""
+    with staged(path) as staging:
+        yield staging.file(path)
 
 
-def refuse_overwriting(output: str | os.PathLike, inputs: Iterable[object]) -> None:
-    """Refuse an output that is one of the `inputs`, under any name. Inputs that are no paths are passed over."""
-    target = Path(output).expanduser()
-    if os.fspath(output) == STANDARD_STREAM or not target.is_file():
-        return
-    for given in inputs:
-        if isinstance(given, str | os.PathLike):
-            path = Path("/dev/stdin" if given == STANDARD_STREAM else given).expanduser()
-            if path.exists() and path.samefile(target):
-                raise HifracError(
-                    f"The output {output} is an input file: it is the input {given}. Choose another name."
-                )
+@contextmanager
+def staged(label: str | os.PathLike) -> Iterator["Staging"]:
+    """Yield a `Staging`. All its changes are made if the block succeeds, and otherwise none.
 
-
-def is_stream(path: str | os.PathLike) -> bool:
-    """Whether it is standard output, a pipe or a device, where what is written cannot be taken back."""
-    target = Path(path).expanduser()
-    return os.fspath(path) == STANDARD_STREAM or (target.exists() and not target.is_file() and not target.is_dir())
-
-
-def final_path(path: str | os.PathLike) -> Path:
-    """Where a staged file will be."""
-    return Path(_STAGING_PARTS.sub("", os.fspath(path)))
+    `label` is what the message calls the output if the disk is full or read-only.
+    """
+    try:
+        with ExitStack() as cleanup:
+            staging = Staging(cleanup)
+            yield staging
+            staging._commit()
+    except OSError as error:
+        if error.errno not in _WRITE_FAILURES:
+            raise
+        outcome = "" if is_stream(label) else " No partial output was left."
+        raise HifracError(f"Cannot write {final_path(label)}: {os.strerror(error.errno or 0)}.{outcome}") from error
 
 
 class Staging:
@@ -59,35 +56,39 @@ class Staging:
 
     def __init__(self, cleanup: ExitStack) -> None:
         self._cleanup = cleanup
-        self._new: dict[Path, Path] = {}
-        self._stale: list[Path] = []
+        self._temporary_by_target: dict[Path, Path] = {}
+        self._discarded: list[Path] = []
 
     def file(self, path: str | os.PathLike) -> Path:
-        """Where to write what will be `path`. The name has the same extension."""
+        """Return where to write what will become `path`: a name with the same extension, or a stream's own."""
         if is_stream(path):
             return Path(path).expanduser()
         check_destination(path)
         target = Path(path).expanduser().resolve()
-        self._new[target] = self._beside(target, Path(path).name)
-        return self._new[target]
+        self._temporary_by_target[target] = self._temporary_beside(target, Path(path).name)
+        return self._temporary_by_target[target]
 
     def discard(self, path: Path) -> None:
-        """Remove `path`, unless a new file replaces it."""
-        self._stale.append(path)
+        """Remove `path` at the end, unless a new file replaces it."""
+        self._discarded.append(path)
 
-    def _beside(self, target: Path, name: str) -> Path:
-        return self._cleanup.enter_context(temporary(target.with_name(f"{PARTIAL}{os.urandom(4).hex()}-{name[-100:]}")))
+    def _temporary_beside(self, target: Path, name: str) -> Path:
+        """Return an unused path in the target's folder. Whatever is left there is removed at the end."""
+        temporary_name = f"{PARTIAL_PREFIX}{os.urandom(4).hex()}-{name[-_KEPT_NAME_CHARS:]}"
+        return self._cleanup.enter_context(temporary(target.with_name(temporary_name)))
 
-    def _swap(self) -> None:
-        replaced = [target for target in self._new if target.exists()]
+    def _commit(self) -> None:
+        """Move the old files aside and the new ones into place. If any move fails, the others are undone."""
+        new_files = self._temporary_by_target
+        replaced = [target for target in new_files if target.exists()]
         for target in replaced:
-            shutil.copymode(target, self._new[target])
-        old = [path for path in self._stale if path.resolve() not in self._new]
-        # One rename is atomic. Of several files, all the old ones go first, so that not even SIGKILL mixes them.
-        if len(self._new) + len(old) > 1:
-            old += replaced
-        moves = [(path, self._beside(path, path.name)) for path in old]
-        moves += [(written, target) for target, written in self._new.items()]
+            shutil.copymode(target, new_files[target])
+        old_files = [path for path in self._discarded if path.resolve() not in new_files]
+        # One rename is atomic. Of several files, all the old ones go first, so that not even SIGKILL mixes two runs.
+        if len(new_files) + len(old_files) > 1:
+            old_files += replaced
+        moves = [(path, self._temporary_beside(path, path.name)) for path in old_files]
+        moves += [(written, target) for target, written in new_files.items()]
         with interrupts_held(), ExitStack() as undo:
             for source, destination in moves:
                 source.replace(destination)
@@ -95,26 +96,12 @@ class Staging:
             undo.pop_all()
 
 
-@contextmanager
-def staged(label: str | os.PathLike) -> Iterator[Staging]:
-    """If the block succeeds, every staged change is made, and otherwise none. Messages call the output `label`."""
-    try:
-        with ExitStack() as cleanup:
-            staging = Staging(cleanup)
-            yield staging
-            staging._swap()
-    except OSError as error:
-        if error.errno not in _WRITE_FAILURES:
-            raise
-        left = "" if is_stream(label) else " No partial output was left."
-        raise HifracError(f"Cannot write {final_path(label)}: {os.strerror(error.errno or 0)}.{left}") from error
+def final_path(path: str | os.PathLike) -> Path:
+    """Return the path that a staged file will have once it is in place."""
+    return Path(_TEMPORARY_PART_OF_PATH.sub("", os.fspath(path)))
 
 
-@contextmanager
-def atomic_path(path: str | os.PathLike) -> Iterator[Path]:
-    """A temporary name beside `path`, with the same extension: renamed on success, else removed."""
-    with staged(path) as staging:
-        yield staging.file(path)
+# Folders
 
 
 @contextmanager
@@ -134,6 +121,39 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def remove_partial_files(folder: Path) -> None:
-    """Clear what killed runs left in a folder that is ours alone, and locked."""
-    for path in list(folder.rglob(f"{PARTIAL}*")):
+    """Remove what killed runs left behind. The folder must be locked, and hold only hifrac's files."""
+    for path in list(folder.rglob(f"{PARTIAL_PREFIX}*")):
         remove(path)
+
+
+# Checks
+
+
+def check_destination(path: str | os.PathLike) -> None:
+    """Refuse a path where no file can be written."""
+    target = Path(path).expanduser().resolve()
+    if target.is_dir():
+        raise HifracError(f"Cannot write {path}: it is a folder. Give a file name.")
+    if not target.parent.is_dir():
+        raise HifracError(f"Cannot write {path}: the folder {target.parent} does not exist.")
+    if not os.access(target if target.exists() else target.parent, os.W_OK):
+        raise HifracError(f"Cannot write {path}: permission denied.")
+
+
+def refuse_overwriting(output: str | os.PathLike, inputs: Iterable[object]) -> None:
+    """Refuse an output that is one of the `inputs`, under any name. Inputs that are not paths are ignored."""
+    target = Path(output).expanduser()
+    if os.fspath(output) == STANDARD_STREAM or not target.is_file():
+        return
+    for name in inputs:
+        if not isinstance(name, str | os.PathLike):
+            continue
+        path = Path("/dev/stdin" if name == STANDARD_STREAM else name).expanduser()
+        if path.exists() and path.samefile(target):
+            raise HifracError(f"The output {output} is an input file: it is the input {name}. Choose another name.")
+
+
+def is_stream(path: str | os.PathLike) -> bool:
+    """Return whether an output is standard output, a pipe or a device, where what is written cannot be taken back."""
+    target = Path(path).expanduser()
+    return os.fspath(path) == STANDARD_STREAM or (target.exists() and not target.is_file() and not target.is_dir())

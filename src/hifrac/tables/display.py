@@ -1,4 +1,8 @@
-"""A table's main columns as text, for a reader: in the terminal, on a page or in LaTeX."""
+"""Show a table's main columns to a reader: in the terminal, in a notebook or on a page. `latex` prints the same ones.
+
+A command marks its main columns by giving them a heading in LaTeX. Their numbers are rounded, and come with their 68%
+intervals. A user's own columns are shown as they stand.
+"""
 
 import math
 from collections.abc import Mapping
@@ -10,94 +14,108 @@ import numpy as np
 import pyarrow as pa
 
 from hifrac.notebook import MOST_SHOWN_ROWS, html_table
-from hifrac.tables.append import MAIN, field_text
-from hifrac.tables.arrays import contiguous, to_numpy
-from hifrac.tables.formats.text_writer import as_text
+from hifrac.tables.arrow import MAIN_HEADING_KEY, as_text, field_metadata, plain_array, to_numpy
 
-MOST_UNMARKED_COLUMNS = 8
-LONGEST_CELL = 60
-MOST_DECIMALS = 3
+MAX_UNMARKED_COLUMNS = 8
+MAX_CELL_CHARS = 60
+MAX_DECIMALS = 3
+
+
+def summary_as_html(summary: str, table: pa.Table) -> str:
+    """Return a result as a notebook shows it: its summary, and the start of its main table."""
+    return f"<pre>{escape(summary)}</pre>{html_table(main_cells(table[:MOST_SHOWN_ROWS]), len(table))}"
+
+
+def main_cells(table: pa.Table) -> list[list[str]]:
+    """Return the main columns as rows of text, of which the first holds their names."""
+    columns = []
+    for column in main_columns(table.schema):
+        numbers = column.numbers(table)
+        if numbers is None:
+            cells = column.texts(table)
+        else:
+            spec = number_format(numbers)
+            cells = [_format_numbers(row, spec) for row in numbers.T]
+        columns.append([shortened(column.field.name), *cells])
+    return [list(row) for row in zip(*columns, strict=True)]
 
 
 @dataclass(frozen=True)
 class MainColumn:
-    """A column to show and, where the table has them, the two that bound its 68% interval."""
+    """A column to show and, where the table has them, the names of the two that bound its 68% interval."""
 
     field: pa.Field
     bounds: tuple[str, ...] = ()
 
     @property
     def heading(self) -> str:
-        """In LaTeX; empty for a column that is the user's."""
-        return field_text(self.field, MAIN)
+        """The heading in LaTeX, or "" for a column that is the user's."""
+        return field_metadata(self.field, MAIN_HEADING_KEY)
 
     def numbers(self, table: pa.Table) -> np.ndarray | None:
-        """Ours, if they are to be rounded: a row for the values, and one for each bound."""
+        """Return the floats of one of hifrac's columns, which are to be rounded, and None for any other column.
+
+        The shape is (1, rows), or (3, rows) for the values, the lower bounds and the upper bounds.
+        """
         if not (self.heading and pa.types.is_floating(self.field.type)):
             return None
         return np.array([to_numpy(table[name], np.nan) for name in (self.field.name, *self.bounds)], float)
 
     def texts(self, table: pa.Table) -> list[str]:
-        return [shortened(text or "") for text in as_text(contiguous(table[self.field.name])).to_pylist()]
+        """Return the cells as they stand, with long ones cut short."""
+        return [shortened(text or "") for text in as_text(plain_array(table[self.field.name])).to_pylist()]
 
 
 def main_columns(schema: pa.Schema) -> list[MainColumn]:
-    """The first column, which names a row, and those that are marked. Without marks, the first few."""
-    marked = [field for field in schema if field_text(field, MAIN)]
+    """Return the first column, which names a row, and those that are marked. With no marks, return the first few."""
+    marked = [field for field in schema if field_metadata(field, MAIN_HEADING_KEY)]
     if not marked:
-        return [MainColumn(field) for field in list(schema)[:MOST_UNMARKED_COLUMNS]]
+        return [MainColumn(field) for field in list(schema)[:MAX_UNMARKED_COLUMNS]]
 
     def with_bounds(field: pa.Field) -> MainColumn:
-        stem = field.name if "_p50" in field.name else f"{field.name}_p50"
-        bounds = tuple(stem.replace("_p50", end) for end in ("_p16", "_p84"))
+        median_name = field.name if "_p50" in field.name else f"{field.name}_p50"
+        bounds = tuple(median_name.replace("_p50", suffix) for suffix in ("_p16", "_p84"))
         return MainColumn(field, bounds if set(bounds) <= set(schema.names) else ())
 
-    first = [] if field_text(schema[0], MAIN) else [MainColumn(schema[0])]
-    return [*first, *map(with_bounds, marked)]
-
-
-def shortened(text: str, longest: int = LONGEST_CELL) -> str:
-    """On one line, and with nothing that a terminal would obey."""
-    plain = "".join(letter if letter.isprintable() else " " for letter in text[: longest + 1])
-    return plain if len(plain) <= longest else plain[: longest - 1] + "…"
+    identifier = [] if field_metadata(schema[0], MAIN_HEADING_KEY) else [MainColumn(schema[0])]
+    return [*identifier, *map(with_bounds, marked)]
 
 
 def number_format(numbers: np.ndarray) -> str:
-    """For a column: two figures of its typical error, or else a decimal or two."""
-    finite, sizes = numbers[np.isfinite(numbers)], abs(numbers[0][np.isfinite(numbers[0])])
+    """Return one format, such as ".2f", for all that `MainColumn.numbers` gives.
+
+    Whole numbers get no decimals, and small ones an exponent. Otherwise it shows two figures of the median
+    error, or a decimal or two where there are no errors.
+    """
+    finite = numbers[np.isfinite(numbers)]
     if (finite % 1 == 0).all():
         return ".0f"
-    if sizes.max(initial=0) < 0.1 and (finite != finite.round(MOST_DECIMALS)).any():
+    values = numbers[0]
+    largest = abs(values[np.isfinite(values)]).max(initial=0)
+    if largest < 0.1 and (finite != finite.round(MAX_DECIMALS)).any():
         return ".2e"
-    errors = (numbers[-1] - numbers[len(numbers) // 2]) / 2
-    if (errors > 0).any():
-        return f".{np.clip(1 - math.floor(math.log10(np.median(errors[errors > 0]))), 0, MOST_DECIMALS)}f"
-    return ".2f" if sizes.max(initial=0) < 100 else ".1f"
+    if len(numbers) == 3:
+        _, lower, upper = numbers
+        errors = (upper - lower) / 2
+        if (errors > 0).any():
+            n_decimals = 1 - math.floor(math.log10(np.median(errors[errors > 0])))
+            return f".{np.clip(n_decimals, 0, MAX_DECIMALS)}f"
+    return ".2f" if largest < 100 else ".1f"
 
 
-def with_interval(row: Mapping[str, Any], name: str, spec: str) -> str:
-    """Such as "9.512 (9.470 to 9.555)"; a dash where the row has no such quantity."""
-    return _in_words([row[name + suffix] for suffix in ("", "_p16", "_p84")], spec)
+def format_with_interval(row: Mapping[str, Any], name: str, spec: str) -> str:
+    """Return NAME with NAME_p16 and NAME_p84, as in "9.512 (9.470 to 9.555)", or a dash if the row has no value."""
+    return _format_numbers([row[name + suffix] for suffix in ("", "_p16", "_p84")], spec)
 
 
-def _in_words(numbers: Any, spec: str) -> str:
-    if math.isnan(numbers[0]):
+def _format_numbers(value_and_bounds: Any, spec: str) -> str:
+    if math.isnan(value_and_bounds[0]):
         return "–"
-    value, *bounds = (format(number, spec) for number in numbers)
+    value, *bounds = (format(number, spec) for number in value_and_bounds)
     return f"{value} ({bounds[0]} to {bounds[1]})" if bounds else value
 
 
-def main_cells(table: pa.Table) -> list[list[str]]:
-    """The main columns' names, and then each row."""
-    columns = []
-    for column in main_columns(table.schema):
-        numbers = column.numbers(table)
-        spec = "" if numbers is None else number_format(numbers)
-        cells = column.texts(table) if numbers is None else [_in_words(row, spec) for row in numbers.T]
-        columns.append([shortened(column.field.name), *cells])
-    return [list(row) for row in zip(*columns, strict=True)]
-
-
-def summary_as_html(summary: str, table: pa.Table) -> str:
-    """A result as a notebook shows it: its summary, and the start of its main table."""
-    return f"<pre>{escape(summary)}</pre>{html_table(main_cells(table[:MOST_SHOWN_ROWS]), len(table))}"
+def shortened(text: str, longest: int = MAX_CELL_CHARS) -> str:
+    """Return text cut to `longest` characters, with spaces for line breaks and whatever else a terminal would obey."""
+    printable = "".join(letter if letter.isprintable() else " " for letter in text[: longest + 1])
+    return printable if len(printable) <= longest else printable[: longest - 1] + "…"

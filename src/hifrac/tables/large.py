@@ -1,16 +1,289 @@
-"""Columns and tables that need not fit in memory."""
+"""Tables that need not fit in memory.
+
+A catalogue in many parts, which is a folder of Parquet files, a Dask dataframe or an lsdb catalogue, is opened as one
+`OpenCatalog`, so that its columns are read one way throughout. Columns that a command must keep for every row wait in
+temporary files, which have no names, so that the system removes them however the program ends.
+"""
 
 import mmap
+import os
+import re
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from itertools import chain
+from pathlib import Path
 from typing import IO, Any, Protocol
 
 import numpy as np
 import pyarrow as pa
 
-from hifrac.errors import HifracError
+from hifrac.errors import HifracError, listed
+from hifrac.tables.arrow import BatchStream, field_metadata, is_number, is_text
+from hifrac.tables.memory import is_instance, pandas_to_arrow
+from hifrac.tables.source import SAMPLE_ROWS, OpenCatalog, open_catalog
+from hifrac.tables.writing import PARQUET_SUFFIXES
+
+_HATS_THUMBNAIL = "data_thumbnail.parquet"  # A HATS catalogue keeps this copy of a few rows beside its partitions.
+
+
+# Folders of Parquet files
+
+
+def data_folder(folder: Path) -> Path:
+    """Return the folder that holds the rows. A HATS catalogue also holds statistics, and margins that repeat rows."""
+    collection = folder / "collection.properties"
+    if collection.is_file():
+        primary_table = re.search(r"(?m)^hats_primary_table_url\s*=\s*(.+)$", collection.read_text("utf-8"))
+        if primary_table:
+            folder = folder / Path(primary_table[1].strip()).name
+    is_hats = any((folder / name).is_file() for name in ("hats.properties", "properties"))
+    return folder / "dataset" if is_hats and (folder / "dataset").is_dir() else folder
+
+
+def parquet_files(folder: Path) -> list[Path]:
+    """Return the relative paths of the Parquet files at any depth, in order.
+
+    As in Arrow and Spark, files and folders whose names start with `_` or `.` are not data.
+    """
+
+    def refuse(error: OSError) -> None:
+        raise HifracError(f"Cannot read {error.filename}: {error.strerror}.")
+
+    files = []
+    for parent, subfolders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        subfolders[:] = [name for name in subfolders if not name.startswith(("_", "."))]
+        for name in names:
+            if name.lower().endswith(PARQUET_SUFFIXES) and not name.startswith(("_", ".")) and name != _HATS_THUMBNAIL:
+                files.append(Path(parent, name).relative_to(folder))
+    return sorted(files)
+
+
+def open_folder(folder: Path, files: list[Path]) -> tuple[OpenCatalog, int]:
+    """Return these files of a folder as one catalogue, and their number of rows."""
+    n_rows = 0
+    agreement = _ColumnAgreement(folder)
+    for file in files:
+        with open_catalog(folder / file) as source:
+            schema = source.schema
+            n_rows += source.n_rows or 0
+        if source.n_rows != 0:  # The writer of an empty file had no values to tell the types from.
+            agreement.check(file, schema)
+
+    def parts() -> Iterator[pa.Table]:
+        for file in files:
+            with open_catalog(folder / file) as source:
+                yield from (pa.Table.from_batches([batch]) for batch in source.batches())
+
+    return _open_parts(str(folder), pa.Table.from_batches([], schema), parts, n_rows), n_rows
+
+
+class _ColumnAgreement:
+    """A check that the files of a folder have the same columns, with the same kinds of value and the same units."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._first_file: Path | None = None
+        self._names: set[str] = set()
+        self._first_contents: dict[str, tuple[str, Path]] = {}  # What each column held at first, and in which file.
+
+    def check(self, file: Path, schema: pa.Schema) -> None:
+        """Refuse a file that disagrees with those before it."""
+        if self._first_file is None:
+            self._first_file = file
+            self._names = set(schema.names)
+        if differing := sorted(self._names ^ set(schema.names)):
+            raise HifracError(
+                f"Cannot read {self._folder}: only one of {self._first_file} and {file} has {listed(differing)}."
+            )
+        for field in schema:
+            if pa.types.is_null(field.type):
+                continue
+            contents = _contents_in_words(field)
+            expected, earlier_file = self._first_contents.setdefault(field.name, (contents, file))
+            if contents != expected:
+                raise HifracError(
+                    f"Cannot read {self._folder}: {field.name} holds {expected} in {earlier_file}, "
+                    f"but {contents} in {file}."
+                )
+
+
+def _contents_in_words(field: pa.Field) -> str:
+    """Return what a column holds, such as "text" or "numbers in kpc"."""
+    kind = "numbers" if is_number(field.type) else "text" if is_text(field.type) else str(field.type)
+    unit = field_metadata(field, "unit")
+    return f"{kind} in {unit}" if unit else kind
+
+
+def _open_parts(
+    label: str, empty: pa.Table, parts: Callable[[], Iterator[pa.Table]], n_rows: int | None = None
+) -> OpenCatalog:
+    """Return the tables that `parts()` yields as one catalogue. `empty` gives the columns if there are no rows.
+
+    The sample is gathered now, from as many parts as it takes, however small or empty they are.
+    """
+    first_parts = []
+    for part in filter(len, parts()):
+        first_parts.append(part)
+        if sum(map(len, first_parts)) >= SAMPLE_ROWS:
+            break
+    try:
+        head = pa.concat_tables(first_parts or [empty], promote_options="permissive")
+    except pa.ArrowException as error:
+        raise HifracError(f"Cannot read {label}: its parts differ in the types of their columns ({error}).") from error
+    stream = BatchStream(head.schema, n_rows, lambda: (batch for part in parts() for batch in part.to_batches()))
+    source = OpenCatalog(stream, label, ExitStack())
+    source.sample = head.slice(0, SAMPLE_ROWS).combine_chunks()
+    return source
+
+
+# Dask dataframes and lsdb catalogues, whose partitions are computed only on demand
+
+
+def is_lazy_frame(catalog: Any) -> bool:
+    return is_instance(catalog, "dask.dataframe", "DataFrame") or is_instance(catalog, "lsdb", "Catalog")
+
+
+def open_lazy_frame(catalog: Any) -> OpenCatalog:
+    """Open a lazy frame without any nested columns, computing only its first rows now."""
+    frame = _as_dask(catalog)
+    empty = frame._meta  # Dask keeps an empty pandas frame that has the right columns.
+    names = [name for name in empty.columns if name not in getattr(empty, "nested_columns", ())]
+
+    def parts() -> Iterator[pa.Table]:
+        return (pandas_to_arrow(frame.partitions[index].compute()[names]) for index in range(frame.npartitions))
+
+    return _open_parts("the table", pandas_to_arrow(empty[names]), parts)
+
+
+def map_lazy_frame(catalog: Any, function: Callable[[Any], Any], identity: Any) -> Any:
+    """Return a lazy frame that applies `function` to each partition when it is computed.
+
+    Dask shares the results of tasks that it takes for the same, so `identity` must differ wherever the results would.
+    """
+    return catalog.map_partitions(_IdentifiedFunction(function, identity), meta=function(_as_dask(catalog)._meta))
+
+
+def _as_dask(catalog: Any) -> Any:
+    return catalog if is_instance(catalog, "dask.dataframe", "DataFrame") else catalog.to_dask_dataframe()
+
+
+@dataclass(frozen=True)
+class _IdentifiedFunction:
+    """A function that Dask tells from others by `identity`."""
+
+    function: Callable[[Any], Any]
+    identity: Any
+
+    def __dask_tokenize__(self) -> Any:
+        return self.identity
+
+    def __call__(self, frame: Any) -> Any:
+        return self.function(frame)
+
+
+# Columns and rows that wait on disk
+
+
+def concatenate_on_disk(batches: Iterable[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """Join the arrays that have the same name in each batch, and return each as a `DiskColumn`."""
+    with ExitStack() as stack:
+        files: dict[str, IO[bytes]] = {}
+        dtypes: dict[str, np.dtype] = {}
+        for batch in batches:
+            with _naming_a_full_disk():
+                for name, values in batch.items():
+                    if name not in files:
+                        files[name] = stack.enter_context(tempfile.TemporaryFile(prefix="hifrac-"))
+                        dtypes[name] = values.dtype
+                    files[name].write(np.ascontiguousarray(values, dtypes[name]).data)
+                    files[name].flush()
+        return {name: DiskColumn.from_file(file, dtypes[name]) for name, file in files.items()}
+
+
+class DiskColumn(np.ndarray):
+    """A read-only array in a temporary file. Indexing it gives an ordinary array, and leaves none of it in memory."""
+
+    _mapping: mmap.mmap | None = None
+
+    @classmethod
+    def from_file(cls, file: IO[bytes], dtype: np.dtype) -> "DiskColumn":
+        """Map a file of raw values. The mapping stays valid after the file is closed."""
+        mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        column = np.frombuffer(mapping, dtype).view(cls)
+        column._mapping = mapping
+        return column
+
+    def __getitem__(self, rows: Any) -> Any:
+        values = np.array(np.asarray(self)[rows])
+        _release_pages(self._mapping)
+        return values[()]  # This turns an array with no dimensions into a scalar, and leaves any other as it is.
+
+    def __array_wrap__(self, result: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        """Make arithmetic give ordinary arrays too."""
+        return np.asarray(result)[()]
+
+
+class SliceableRows(Protocol):
+    """A table, or whatever can stand for one to a reader that takes slices of it from start to end."""
+
+    def __getitem__(self, span: slice) -> pa.Table: ...
+
+
+class StoredRows:
+    """Tables joined end to end, and kept as the table `whole`. With `on_disk`, one slice at a time is in memory."""
+
+    def __init__(self, tables: Iterator[pa.Table], on_disk: bool = False) -> None:
+        self._mapping = _write_and_map(tables) if on_disk else None
+        if self._mapping is None:
+            self.whole = pa.concat_tables(tables)
+            return
+        batches = []
+        for batch in pa.ipc.open_stream(pa.py_buffer(self._mapping)):
+            batches.append(batch)  # It points into the mapping, and holds no copy.
+            _release_pages(self._mapping)
+        self.whole = pa.Table.from_batches(batches)
+
+    def __getitem__(self, span: slice) -> pa.Table:
+        _release_pages(self._mapping)
+        return self.whole[span]
+
+
+class StreamedRows:
+    """Tables joined end to end, which can be sliced only once and in order. Each is made when needed, and not kept."""
+
+    def __init__(self, tables: Iterator[pa.Table]) -> None:
+        self._tables = tables
+        self._waiting = next(tables)
+        self._next_row = 0
+
+    def __getitem__(self, span: slice) -> pa.Table:
+        assert span.start == self._next_row
+        n_rows = span.stop - span.start
+        while len(self._waiting) < n_rows:
+            self._waiting = pa.concat_tables([self._waiting, next(self._tables)])
+        rows = self._waiting[:n_rows]
+        self._waiting = self._waiting[n_rows:]
+        self._next_row = span.stop
+        return rows
+
+
+def _write_and_map(tables: Iterator[pa.Table]) -> mmap.mmap:
+    """Write the tables to a temporary file in Arrow's stream format, and map that into memory."""
+    first = next(tables)
+    with tempfile.TemporaryFile(prefix="hifrac-") as file:
+        with _naming_a_full_disk(), pa.ipc.new_stream(file, first.schema) as writer:
+            for table in chain([first], tables):
+                writer.write(table)
+        file.flush()
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def _release_pages(mapping: mmap.mmap | None) -> None:
+    """Give back the memory of the pages that were read. They come from the file again if they are needed."""
+    if mapping is not None and hasattr(mmap, "MADV_DONTNEED"):
+        mapping.madvise(mmap.MADV_DONTNEED)
 
 
 @contextmanager
@@ -22,92 +295,3 @@ def _naming_a_full_disk() -> Iterator[None]:
             f"Cannot keep a large table's columns in {tempfile.gettempdir()}: {error.strerror}. Set TMPDIR to a folder "
             "with more room."
         ) from error
-
-
-def _let_go(mapping: mmap.mmap | None) -> None:
-    """Of the pages that were read. They come back from the file if they are needed again."""
-    if mapping is not None and hasattr(mmap, "MADV_DONTNEED"):
-        mapping.madvise(mmap.MADV_DONTNEED)
-
-
-class DiskColumn(np.ndarray):
-    """A read-only array in a temporary file. Indexing it gives an ordinary array, and leaves none of it in memory."""
-
-    _mapping: mmap.mmap | None = None
-
-    @classmethod
-    def of(cls, file: IO[bytes], dtype: np.dtype) -> "DiskColumn":
-        mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        column = np.frombuffer(mapping, dtype).view(cls)
-        column._mapping = mapping
-        return column
-
-    def __getitem__(self, rows: Any) -> Any:
-        values = np.array(np.asarray(self)[rows])
-        _let_go(self._mapping)
-        return values[()]
-
-    def __array_wrap__(self, result: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return np.asarray(result)[()]
-
-
-def gathered_on_disk(parts: Iterable[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    """Each name's parts, joined. The files have no names, so the system removes them however the program ends."""
-    with ExitStack() as stack:
-        files: dict[str, tuple[IO[bytes], np.dtype]] = {}
-        for part in parts:
-            with _naming_a_full_disk():
-                for name, values in part.items():
-                    if name not in files:
-                        files[name] = stack.enter_context(tempfile.TemporaryFile(prefix="hifrac-")), values.dtype
-                    file, dtype = files[name]
-                    file.write(np.ascontiguousarray(values, dtype).data)
-                    file.flush()
-        return {name: DiskColumn.of(file, dtype) for name, (file, dtype) in files.items()}
-
-
-class SlicedRows(Protocol):
-    """Stands for a table, to a reader that slices it from start to end."""
-
-    def __getitem__(self, span: slice) -> pa.Table: ...
-
-
-class JoinedTables:
-    """`SlicedRows` that are kept, as `whole`. On disk, one slice at a time is in memory."""
-
-    def __init__(self, tables: Iterator[pa.Table], on_disk: bool = False) -> None:
-        self._mapping = None
-        if not on_disk:
-            self.whole = pa.concat_tables(tables)
-            return
-        first = next(tables)
-        with tempfile.TemporaryFile(prefix="hifrac-") as file:
-            with _naming_a_full_disk(), pa.ipc.new_stream(file, first.schema) as writer:
-                for table in chain([first], tables):
-                    writer.write(table)
-            file.flush()
-            self._mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        batches = []
-        for batch in pa.ipc.open_stream(pa.py_buffer(self._mapping)):
-            batches.append(batch)
-            _let_go(self._mapping)
-        self.whole = pa.Table.from_batches(batches)
-
-    def __getitem__(self, span: slice) -> pa.Table:
-        _let_go(self._mapping)
-        return self.whole[span]
-
-
-class TablesInTurn:
-    """`SlicedRows` that can be read only once. Each table is made when it is needed, and none is kept."""
-
-    def __init__(self, tables: Iterator[pa.Table]) -> None:
-        self._tables, self._ahead, self._start = tables, next(tables), 0
-
-    def __getitem__(self, span: slice) -> pa.Table:
-        assert span.start == self._start
-        n_rows = span.stop - span.start
-        while len(self._ahead) < n_rows:
-            self._ahead = pa.concat_tables([self._ahead, next(self._tables)])
-        taken, self._ahead, self._start = self._ahead[:n_rows], self._ahead[n_rows:], span.stop
-        return taken

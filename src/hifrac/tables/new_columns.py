@@ -1,63 +1,81 @@
-"""The columns that a command adds: how each is described and worked out, and what happens to earlier ones."""
+"""The columns that a command adds to a catalogue, and the flags among them.
 
+Each command declares one `OutputColumns`, a list of `OutputColumn`. That builds the new columns from the command's
+result, and appends them to the input, replacing those of an earlier run. Its flags are a subclass of `Flags`: bits
+while the command works, and words in its output.
+"""
+
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
-from typing import Any, Generic, TypeVar
+from enum import IntFlag
+from functools import cache, cached_property, partial
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from hifrac.tables.append import append_columns, described
-from hifrac.tables.arrays import ArrowRows
-from hifrac.tables.memory import with_columns
-from hifrac.tables.source import Catalog
+from hifrac.tables.arrow import ArrowRows, Column, described_field, single_chunk, take_rows
+from hifrac.tables.memory import Catalog, as_kind_of, extend_in_kind
+from hifrac.tables.numbers import trimmed
+from hifrac.tables.source import open_catalog
 
-Found = TypeVar("Found")
+CommandResult = TypeVar("CommandResult")
 
+# Each quantile that outputs report, by the suffix of its column.
 QUANTILES = {"p025": 0.025, "p16": 0.16, "p50": 0.5, "p84": 0.84, "p975": 0.975}
 CENTRAL_QUANTILES = {name: QUANTILES[name] for name in ("p16", "p50", "p84")}
-MEDIAN_COLUMN, MODEL_COLUMN = "log_mhi_p50", "hifrac_model"
-# Predictions that pass through `plan` or `census` keep the name of the model that made them.
-_EARLIER_MODEL = f"{MODEL_COLUMN}_input"
-
-
-def words(codes: np.ndarray, vocabulary: Sequence[str]) -> pa.DictionaryArray:
-    """Each row's entry of `vocabulary`."""
-    indices = pa.array(codes.astype(np.int32, copy=False))
-    return pa.DictionaryArray.from_arrays(indices, pa.array(vocabulary, pa.string()), safe=False)
+MEDIAN_COLUMN = "log_mhi_p50"
+MODEL_COLUMN = "hifrac_model"
+_EARLIER_MODEL_COLUMN = f"{MODEL_COLUMN}_input"
 
 
 @dataclass(frozen=True)
-class OutputColumn(Generic[Found]):
-    """`values` takes what the command found, and gives None where this run has no such column."""
+class OutputColumn(Generic[CommandResult]):
+    """One column that a command can add.
+
+    Attributes
+    ----------
+    name, description, type, unit
+        What the output's header says of the column.
+    values : callable
+        Takes the command's result, and returns a NumPy or Arrow array, or None if this run has no such column.
+    beside : str
+        The column's own marker, in place of the command's, where that does not show that hifrac wrote this column.
+    main : str
+        The heading in LaTeX, for one of the few columns that a printed table shows.
+    """
 
     name: str
     description: str
-    values: Callable[[Found], Any]
+    values: Callable[[CommandResult], Any]
     type: pa.DataType = field(default_factory=pa.float32)
     unit: str = ""
-    beside: str = ""  # a marker of its own, where the command's does not show that this column is ours
-    main: str = ""  # its heading in LaTeX, for one of the few columns that a printed table shows
+    beside: str = ""
+    main: str = ""
 
     @cached_property
     def arrow_field(self) -> pa.Field:
-        return described(self.name, self.type, self.description, self.unit, self.main)
+        return described_field(self.name, self.type, self.description, self.unit, self.main)
 
-    def array(self, found: Found) -> pa.Array | None:
-        """With NaN as null."""
-        values = self.values(found)
+    def array(self, result: CommandResult) -> pa.Array | None:
+        """Return the column's values in its declared type, with NaN as null, or None if this run has none."""
+        values = self.values(result)
         if isinstance(values, np.ndarray):
             values = pa.array(values, from_pandas=True)
         return values if values is None or values.type == self.type else values.cast(self.type, safe=False)
 
 
 @dataclass(frozen=True)
-class OutputColumns(Generic[Found]):
-    """One command's columns. A CSV file cannot say who wrote a column, so they are known again by `marker`."""
+class OutputColumns(Generic[CommandResult]):
+    """All the columns that one command can add.
+
+    A CSV file cannot say who wrote a column. So an input's column with one of these names is taken for an earlier
+    result only if the input also has the column that `marker` names, and otherwise for the user's own.
+    """
 
     marker: str
-    columns: Sequence[OutputColumn[Found]]
+    columns: Sequence[OutputColumn[CommandResult]]
 
     @property
     def names(self) -> list[str]:
@@ -67,37 +85,135 @@ class OutputColumns(Generic[Found]):
     def schema(self) -> pa.Schema:
         return pa.schema(column.arrow_field for column in self.columns)
 
-    def table(self, found: Found) -> pa.Table:
-        written = [(column.arrow_field, array) for column in self.columns if (array := column.array(found)) is not None]
-        return pa.Table.from_arrays([array for _, array in written], schema=pa.schema(part for part, _ in written))
-
-    def kept_names(self, new: Sequence[str], existing: Sequence[str]) -> list[str | None]:
-        """What each existing column is called once `new` is added: None for ours, and NAME_input for a user's."""
-        ours = {
-            column.name
-            for column in self.columns
-            if column.name.startswith("hifrac_") or (column.beside or self.marker) in existing
-        }
-        if MEDIAN_COLUMN in new:
-            ours.add(_EARLIER_MODEL)
-        elif MEDIAN_COLUMN in existing and _EARLIER_MODEL not in existing:
-            ours.discard(MODEL_COLUMN)
-        taken = {*existing, *new}
-
-        def unused(name: str) -> str:
-            while name in taken:
-                name += "_input"
-            taken.add(name)
-            return name
-
-        return [None if name in ours else unused(name) if name in new else name for name in existing]
+    def table(self, result: CommandResult) -> pa.Table:
+        """Return the new columns alone, leaving out those that this run does not have."""
+        fields = []
+        arrays = []
+        for column in self.columns:
+            if (array := column.array(result)) is not None:
+                fields.append(column.arrow_field)
+                arrays.append(array)
+        return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
 
     def after(self, rows: ArrowRows, new: ArrowRows) -> ArrowRows:
-        """`rows` followed by `new`, which came from `table`."""
-        return append_columns(rows, new, partial(self.kept_names, new.schema.names))
+        """Return the columns of `rows` followed by those of `new`, which came from `table`."""
+        names = self.kept_names(new.schema.names, rows.schema.names)
+        kept = [index for index, name in enumerate(names) if name is not None]
+        kept_fields = [rows.schema.field(index).with_name(names[index]) for index in kept]
+        added = [single_chunk(column) for column in new.columns] if isinstance(rows, pa.RecordBatch) else new.columns
+        schema = pa.schema([*kept_fields, *new.schema], metadata=rows.schema.metadata)
+        return type(rows).from_arrays([*map(rows.column, kept), *added], schema=schema)
 
     def added_to(
         self, catalog: Catalog, new: pa.Table, rows: np.ndarray | None = None, read: pa.Table | None = None
     ) -> Any:
-        """The same, as the kind of table that `catalog` is, and for only its `rows` if those are given."""
-        return with_columns(catalog, new, partial(self.kept_names, new.schema.names), rows, read)
+        """Return `catalog`, or only these `rows` of it, followed by `new`, as the kind of table that it is.
+
+        The original is not changed. `read` is the catalogue as Arrow, if the caller has it. An Arrow stream needs
+        that, since it gives its rows only once.
+        """
+        rows = None if rows is None else np.asarray(rows, np.int64)
+        extended = extend_in_kind(catalog, new, partial(self.kept_names, new.schema.names), rows)
+        if extended is not None:
+            return extended
+        if read is None:
+            with open_catalog(catalog) as source:
+                read = source.read_all()
+        return as_kind_of(catalog, self.after(read if rows is None else take_rows(read, rows), new))
+
+    def kept_names(self, new: Sequence[str], existing: Sequence[str]) -> list[str | None]:
+        """Return what each existing column is called once the `new` ones are added.
+
+        An earlier result is dropped, which None stands for. A user's column with a new one's name becomes NAME_input.
+        """
+        earlier_results = {
+            column.name
+            for column in self.columns
+            if column.name.startswith("hifrac_") or (column.beside or self.marker) in existing
+        }
+        # Predictions that pass through `plan` or `census` keep their model's name, until new ones replace them.
+        if MEDIAN_COLUMN in new:
+            earlier_results.add(_EARLIER_MODEL_COLUMN)
+        elif MEDIAN_COLUMN in existing and _EARLIER_MODEL_COLUMN not in existing:
+            earlier_results.discard(MODEL_COLUMN)
+        taken = {*existing, *new}
+
+        def kept_name(name: str) -> str | None:
+            if name in earlier_results:
+                return None
+            if name in new:
+                while name in taken:
+                    name += "_input"
+                taken.add(name)
+            return name
+
+        return [kept_name(name) for name in existing]
+
+
+def as_labels(codes: np.ndarray, labels: Sequence[str]) -> pa.DictionaryArray:
+    """Return a column of text in which each row is `labels[code]`, without making a string for each row."""
+    indices = pa.array(codes.astype(np.int32, copy=False))
+    return pa.DictionaryArray.from_arrays(indices, pa.array(labels, pa.string()), safe=False)
+
+
+class Flags(IntFlag):
+    """The base class of a command's flags.
+
+    A member is declared as `NAME = meaning`, or as `NAME = meaning, True` if it bars a row from having a result. Each
+    takes the next bit, and the rows' flags are an array of uint32, so a class holds up to 32.
+    """
+
+    meaning: str
+    bars: bool
+
+    def __new__(cls, meaning: str, bars: bool = False) -> Self:
+        flag = int.__new__(cls, 1 << len(cls.__members__))
+        flag._value_ = int(flag)
+        flag.meaning = meaning
+        flag.bars = bars
+        return flag
+
+    @property
+    def word(self) -> str:
+        """The flag as outputs write it: its name in lower case."""
+        return str(self.name).lower()
+
+    def where(self, rows: np.ndarray) -> np.ndarray:
+        """Return bits that raise this flag in the rows that are True. Combine them with others by `|`."""
+        return np.multiply(rows, np.uint32(self), dtype=np.uint32)
+
+    def within(self, bits: np.ndarray) -> np.ndarray:
+        """Return which rows have this flag, or any of these if it is a combination."""
+        return bits & np.uint32(self) != 0
+
+    @classmethod
+    def barred(cls, bits: np.ndarray) -> np.ndarray:
+        """Return which rows have a flag that bars them from having a result."""
+        return bits & _barring_bits(cls) != 0
+
+    @classmethod
+    def as_words(cls, bits: np.ndarray) -> pa.DictionaryArray:
+        """Return each row's flags as words with spaces between them."""
+        distinct = pa.array(bits).dictionary_encode()
+        texts = [" ".join(flag.word for flag in cls if value & flag) for value in distinct.dictionary.to_pylist()]
+        return as_labels(distinct.indices.to_numpy(), texts)
+
+    @classmethod
+    def from_words(cls, column: Column) -> np.ndarray:
+        """Return the bits of a column that `as_words` wrote, ignoring any word that is not one of these flags."""
+        distinct = trimmed(column).fill_null("").dictionary_encode()
+        bits = [sum(flag for flag in cls if flag.word in text.split()) for text in distinct.dictionary.to_pylist()]
+        return np.array(bits, np.uint32)[distinct.indices.to_numpy()]
+
+
+@cache
+def _barring_bits(flags: type[Flags]) -> np.uint32:
+    return np.uint32(sum(flag for flag in flags if flag.bars))
+
+
+def count_flags(column: Column) -> Counter[str]:
+    """Return how many rows carry each word, in a column that `Flags.as_words` wrote."""
+    counts = Counter[str]()
+    for entry in column.value_counts().to_pylist():
+        counts.update(dict.fromkeys(entry["values"].split(), entry["counts"]))
+    return counts

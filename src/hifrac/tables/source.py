@@ -1,40 +1,157 @@
-"""Open any catalogue, a file or a table in memory, as Arrow batches."""
+"""Open any catalogue, a file or a table in memory, as batches of Arrow rows.
+
+`open_catalog` is the entry point. A table in memory is converted by `memory`. A file's format is told from its first
+bytes, whatever it is called, and the reader of that format is imported only then, since most need a slow library.
+
+A reader words its errors to follow "Cannot read FILE: ", which is added here.
+"""
 
 import csv
 import gzip
 import os
+import re
 import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self, TypeAlias, TypeGuard
+from typing import IO, Self, cast
 
-import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hifrac.errors import HifracError
 from hifrac.interrupts import temporary
 from hifrac.progress import notes
+from hifrac.tables.arrow import (
+    CUT_SHORT_KEY,
+    MAIN_HEADING_KEY,
+    ArrowRows,
+    BatchStream,
+    check_column_count,
+    distinct_names,
+    header_keywords,
+)
 from hifrac.tables.atomic import STANDARD_STREAM, refuse_overwriting
-from hifrac.tables.formats.detect import read_file
-from hifrac.tables.formats.metadata import CUT_SHORT, table_meta
-from hifrac.tables.formats.stream import Stream, with_plain_columns
-from hifrac.tables.records import from_columns, from_rows
+from hifrac.tables.memory import Catalog, is_path, memory_to_arrow
+from hifrac.tables.text_reader import read_text
 from hifrac.tables.writing import check_output, is_plain_text
-
-# A path, or any table that `_from_memory` takes. Their libraries share no type, and are not imported.
-Catalog: TypeAlias = str | os.PathLike | Any
 
 SAMPLE_ROWS = 4096
 
+_SIGNATURE_BYTES = 1 << 16  # A format is told from this much of the file.
+_GZIP_SIGNATURE = b"\x1f\x8b"
+# These text formats have headers that astropy parses.
+_ASTROPY_TEXT_SIGNATURES = {
+    "ecsv": rb"\A.{0,3}# %ECSV",
+    "mrt": rb"(?im)^Byte-by-byte Description of file",
+    "ipac": rb"(?im)^\|.*\|\s*\n\|\s*(int|long|double|float|real|char|date|[ildfrc])\s*\|",
+    "sextractor": rb"\A#\s+1 \w+.*\n#\s+\d+ \w+",
+}
+_UNREADABLE_SIGNATURES = {
+    rb"\A\xd0\xcf\x11\xe0": "an old Excel workbook. Save it as .xlsx or CSV",
+    rb"\A\x89HDF": "HDF5. Load it in Python and pass the table, or save it as FITS or Parquet",
+    rb"\A(BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd)": "compressed, and not with gzip. Unpack it first",
+    rb"(?i)\A\s*<(!doctype html|html)": "a web page, not a table. The download may have failed",
+    rb"\A%PDF": "a PDF document, not a table",
+    rb"\Aversion https://git-lfs": "a Git LFS pointer, with no header or rows. Fetch the table with `git lfs pull`",
+}
+
+
+class OpenCatalog:
+    """An open catalogue. Use it in a `with` block, whose end removes any temporary files.
+
+    Attributes
+    ----------
+    label : str
+        What messages call the catalogue: its path, "standard input" or "the table".
+    schema : pyarrow.Schema
+        The columns. Each field's metadata holds its unit and description.
+    n_rows : int or None
+        The number of rows, which may be too high but never too low. It is None only for a lazy frame.
+    cut_short : str
+        What the catalogue's server said if it left rows out, and otherwise "".
+    """
+
+    def __init__(self, stream: BatchStream, label: str, resources: ExitStack) -> None:
+        self._stream = stream
+        self._resources = resources
+        self.label = label
+        self.schema: pa.Schema = stream.schema
+        self.n_rows: int | None = stream.n_rows
+        self.cut_short: str = header_keywords(self.schema).get(CUT_SHORT_KEY, "")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._resources.close()
+
+    @cached_property
+    def sample(self) -> pa.Table:
+        """The first rows, up to `SAMPLE_ROWS` of them, for a look at the cells before all rows are read."""
+        if self._stream.table is not None:
+            return self._stream.table.slice(0, SAMPLE_ROWS)
+        first = next(self.batches(), None)
+        return pa.Table.from_batches([] if first is None else [first[:SAMPLE_ROWS]], self.schema)
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """Yield every row in order, starting from the first on each call. No batch is empty."""
+        with _naming_read_errors(self.label):
+            yield from filter(len, self._stream.batches())
+
+    def read_all(self) -> pa.Table:
+        """Return all the rows as one table in memory."""
+        if self._stream.table is not None:
+            return self._stream.table
+        return pa.Table.from_batches(self.batches(), self.schema)
+
+
+def open_catalog(catalog: Catalog, *, output: str | os.PathLike | None = None, keep_text: bool = False) -> OpenCatalog:
+    """Open a file or a table in memory.
+
+    Parameters
+    ----------
+    catalog : path or table
+        A path, `-` for standard input, or any table that `memory_to_arrow` takes.
+    output : path, optional
+        Where the results will go. It is checked before any work is done. Plain text implies `keep_text`.
+    keep_text : bool
+        Whether the cells of a text table stay as they were typed, so that its columns are strings. The functions of
+        `numbers` read those like any others.
+    """
+    if output is not None:
+        refuse_overwriting(output, [catalog])
+        check_output(output)
+        keep_text = keep_text or is_plain_text(output)
+    label = "the table"
+    if is_path(catalog):
+        label = "standard input" if os.fspath(catalog) == STANDARD_STREAM else os.fspath(catalog)
+    with ExitStack() as resources, _naming_read_errors(label):
+        if is_path(catalog):
+            stream = _read_file(_regular_file(os.fspath(catalog), resources), keep_text, resources)
+        else:
+            stream = BatchStream.from_table(memory_to_arrow(catalog))
+        source = OpenCatalog(_with_plain_columns(stream), label, resources.pop_all())
+    if source.cut_short:
+        notes.info("Rows are missing from %s: %s.", label, source.cut_short)
+    return source
+
+
+def file_stamp(catalog: Catalog) -> tuple[int, int] | None:
+    """Return the size and the time of last change of a file that can be read again, and None for anything else."""
+    if not is_path(catalog) or catalog == STANDARD_STREAM:
+        return None
+    path = Path(catalog).expanduser()
+    return (path.stat().st_size, path.stat().st_mtime_ns) if path.is_file() else None
+
 
 @contextmanager
-def _reading(label: str) -> Iterator[None]:
-    """Name the file and the cause, whichever library meets the problem."""
+def _naming_read_errors(label: str) -> Iterator[None]:
+    """Raise any failure to read as a HifracError that names the file and the cause, whichever library met it."""
     try:
         yield
     except HifracError as error:
@@ -49,137 +166,117 @@ def _reading(label: str) -> Iterator[None]:
         raise HifracError(f"Cannot read {label}: {cause}.") from error
 
 
-class OpenCatalog:
-    """An open catalogue. Field metadata holds each column's unit and description."""
-
-    def __init__(self, stream: Stream, label: str, resources: ExitStack) -> None:
-        self._stream, self._resources = stream, resources
-        self.label = label
-        self.schema: pa.Schema = stream.schema
-        self.n_rows: int | None = stream.n_rows  # Never too few; None only for a lazy frame.
-        self.cut_short: str = table_meta(self.schema).get(CUT_SHORT, "")  # What its server said, if it left rows out.
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._resources.close()
-
-    @cached_property
-    def sample(self) -> pa.Table:
-        """The first rows, for a provisional reading of the columns that all rows then check."""
-        if self._stream.table is not None:
-            return self._stream.table.slice(0, SAMPLE_ROWS)
-        first = next(self.batches(), None)
-        return pa.Table.from_batches([] if first is None else [first[:SAMPLE_ROWS]], self.schema)
-
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        """Every row in order, from the first on each call; no batch is empty."""
-        with _reading(self.label):
-            yield from filter(len, self._stream.batches())
-
-    def read_all(self) -> pa.Table:
-        if self._stream.table is not None:
-            return self._stream.table
-        return pa.Table.from_batches(self.batches(), self.schema)
-
-
-def is_path(catalog: object) -> TypeGuard[str | os.PathLike]:
-    return isinstance(catalog, str | os.PathLike)
-
-
-def file_stamp(catalog: Catalog) -> tuple[int, int] | None:
-    """The size and time of a file that can be read again."""
-    if not is_path(catalog) or catalog == STANDARD_STREAM or not (path := Path(catalog).expanduser()).is_file():
-        return None
-    return path.stat().st_size, path.stat().st_mtime_ns
-
-
-def is_instance(catalog: Any, module: str, name: str) -> bool:
-    """`isinstance`, without importing a library that the caller never used."""
-    return module in sys.modules and isinstance(catalog, getattr(sys.modules[module], name))
-
-
-def as_astropy(catalog: Any) -> Any:
-    """An astropy table, one of its rows, or a NumPy array of records, as a table; None for anything else."""
-    if is_instance(catalog, "astropy.table", "Table"):
-        return catalog
-    if is_instance(catalog, "astropy.table", "Row"):
-        return catalog.table[[catalog.index]]
-    if (
-        isinstance(catalog, list | tuple)
-        and catalog
-        and all(is_instance(row, "astropy.table", "Row") for row in catalog)
-    ):
-        from astropy.table import vstack
-
-        return vstack([*map(as_astropy, catalog)])
-    if isinstance(catalog, np.ndarray) and catalog.dtype.names:
-        from astropy.table import Table
-
-        return Table(catalog, copy=False)
-    return None
-
-
-def _from_memory(catalog: Any) -> pa.Table:
-    if isinstance(catalog, pa.Table):
-        return catalog
-    if isinstance(catalog, pa.RecordBatch):
-        return pa.Table.from_batches([catalog])
-    if is_instance(catalog, "pandas", "DataFrame"):
-        from hifrac.tables.formats.pandas_frames import frame_to_arrow
-
-        return frame_to_arrow(catalog)
-    if (table := as_astropy(catalog)) is not None:
-        from hifrac.tables.formats.astropy_tables import to_arrow
-
-        return to_arrow(table)
-    if is_instance(catalog, "pandas", "Series"):
-        return from_rows([catalog.to_dict()])
-    if isinstance(catalog, Mapping):
-        return from_columns(catalog)
-    if isinstance(catalog, list | tuple) and all(isinstance(row, Mapping) for row in catalog):
-        return from_rows(catalog)
-    if hasattr(catalog, "__arrow_c_stream__") or hasattr(catalog, "__arrow_c_array__"):
-        return pa.table(catalog)
-    raise HifracError(
-        "it must be a path, a dict, a list of dicts, or an astropy, pandas, polars or Arrow table, "
-        f"not {type(catalog).__name__}."
-    )
-
-
-def _from_path(name: str, keep_text: bool, resources: ExitStack) -> Stream:
-    def scratch() -> Path:
-        return resources.enter_context(temporary(Path(tempfile.mkdtemp(prefix="hifrac-")))) / "table"
-
+def _regular_file(name: str, resources: ExitStack) -> Path:
+    """Return the path of a file that can be read many times. Standard input and pipes are copied into one."""
     path = Path(name).expanduser()
-    if name != STANDARD_STREAM and path.is_dir():
+    if name == STANDARD_STREAM:
+        pipe: IO[bytes] = sys.stdin.buffer
+    elif path.is_file():
+        return path
+    elif path.is_dir():
         raise HifracError("it is a folder, not a table.")
-    if name == STANDARD_STREAM or not path.is_file():
-        # A pipe can be read only once, and formats are told apart by reading.
-        pipe = sys.stdin.buffer if name == STANDARD_STREAM else resources.enter_context(path.open("rb"))
-        with (path := scratch()).open("wb") as copy:
-            shutil.copyfileobj(pipe, copy)
-    return read_file(path, keep_text, scratch)
+    else:
+        pipe = resources.enter_context(path.open("rb"))
+    return _temporary_copy(pipe, resources)
 
 
-def open_catalog(catalog: Catalog, *, output: str | os.PathLike | None = None, keep_text: bool = False) -> OpenCatalog:
-    """Open a path, `-` for standard input, or any table in memory.
+def _temporary_copy(file: IO[bytes], resources: ExitStack) -> Path:
+    path = _temporary_path(resources)
+    with path.open("wb") as copy:
+        shutil.copyfileobj(file, copy)
+    return path
 
-    An `output` is checked before any work. Where both are plain text, or with `keep_text`, cells stay as typed,
-    so every column is a string; `numeric` and `ColumnReading` read those like any other.
-    """
-    name = os.fspath(catalog) if is_path(catalog) else None
-    if output is not None:
-        refuse_overwriting(output, [catalog])
-        check_output(output)
-    label = "the table" if name is None else "standard input" if name == STANDARD_STREAM else name
-    with ExitStack() as resources, _reading(label):
-        if name is None:
-            stream = Stream.of(_from_memory(catalog))
-        else:
-            stream = _from_path(name, keep_text or (output is not None and is_plain_text(output)), resources)
-        source = OpenCatalog(with_plain_columns(stream), label, resources.pop_all())
-    if source.cut_short:
-        notes.info("Rows are missing from %s: %s.", label, source.cut_short)
-    return source
+
+def _temporary_path(resources: ExitStack) -> Path:
+    """Return the path for a file that is removed when the catalogue is closed."""
+    return resources.enter_context(temporary(Path(tempfile.mkdtemp(prefix="hifrac-")))) / "table"
+
+
+def _open_bytes(path: Path, is_gzipped: bool = False) -> IO[bytes]:
+    return cast(IO[bytes], gzip.open(path)) if is_gzipped else path.open("rb")
+
+
+def _read_file(path: Path, keep_text: bool, resources: ExitStack) -> BatchStream:
+    """Tell the file's format from its first bytes, and hand it to the reader of that format."""
+    with path.open("rb") as file:
+        is_gzipped = file.read(len(_GZIP_SIGNATURE)) == _GZIP_SIGNATURE
+    opener = partial(_open_bytes, path, is_gzipped)
+    with opener() as unpacked:
+        head = unpacked.read(_SIGNATURE_BYTES)
+    for signature, description in _UNREADABLE_SIGNATURES.items():
+        if re.match(signature, head):
+            raise HifracError(f"it is {description}.")
+
+    if head.startswith(b"PAR1"):
+        from hifrac.tables.parquet import read_parquet
+
+        if is_gzipped:
+            with opener() as unpacked:
+                path = _temporary_copy(unpacked, resources)
+        return read_parquet(str(path))
+    if head.startswith(b"SIMPLE  ="):
+        from hifrac.tables.fits import read_fits
+
+        return read_fits(opener)
+    if head.startswith(b"PK\x03\x04"):  # A workbook is a zip archive.
+        from hifrac.tables.xlsx import save_as_csv
+
+        csv_path = _temporary_path(resources)
+        save_as_csv(opener, csv_path)
+        return read_text(partial(_open_bytes, csv_path), keep_text)
+    if re.match(rb"(?s).{0,3}\s*<", head) and re.search(rb"<(\w+:)?VOTABLE", head):
+        from hifrac.tables.astropy_formats import read_votable
+
+        return BatchStream.from_table(read_votable(opener))
+    style = next((style for style, signature in _ASTROPY_TEXT_SIGNATURES.items() if re.search(signature, head)), None)
+    readme = None if style else _cds_readme(path)
+    if style or readme:
+        from hifrac.tables.astropy_formats import read_ascii
+
+        return BatchStream.from_table(read_ascii(opener, style or "cds", path, readme))
+    return read_text(opener, keep_text)
+
+
+def _cds_readme(path: Path) -> Path | None:
+    """Return the CDS ReadMe beside the file, if there is one that describes it."""
+    readme = path.with_name("ReadMe")
+    if not readme.is_file():
+        return None
+    file_lists = re.findall(rb"(?i)Byte-by-byte Description of file:(.*)", readme.read_bytes())
+    name_patterns = re.findall(r"[^\s,]+", b" ".join(file_lists).decode())
+    unpacked_name = Path(path.name.removesuffix(".gz"))
+    return readme if any(map(unpacked_name.match, name_patterns)) else None
+
+
+def _with_plain_columns(stream: BatchStream) -> BatchStream:
+    """Give each column a name that no other has and a type that Arrow can work with, and drop any LaTeX heading."""
+    check_column_count(len(stream.schema))
+    fields = [
+        _without_heading(field).with_name(name).with_type(_plain_column(pa.nulls(0, field.type)).type)
+        for field, name in zip(stream.schema, distinct_names(stream.schema.names), strict=True)
+    ]
+    schema = pa.schema(fields, stream.schema.metadata)
+    if schema.equals(stream.schema, check_metadata=True):
+        return stream
+
+    def converted(rows: ArrowRows) -> ArrowRows:
+        return type(rows).from_arrays([_plain_column(column) for column in rows.columns], schema=schema)
+
+    if stream.table is not None:
+        return BatchStream.from_table(converted(stream.table))
+    return BatchStream(schema, stream.n_rows, lambda: map(converted, stream.batches()))
+
+
+def _without_heading(field: pa.Field) -> pa.Field:
+    """Drop the heading of a main column. It goes into LaTeX unescaped, so only this run may write one."""
+    metadata = dict(field.metadata or {})
+    return field.with_metadata(metadata) if metadata.pop(MAIN_HEADING_KEY.encode(), None) else field
+
+
+def _plain_column(array: pa.Array) -> pa.Array:
+    """Return one-element vectors as the values that they hold, and polars's categories as Arrow can index them."""
+    while pa.types.is_fixed_size_list(array.type) and array.type.list_size == 1:
+        array = pc.list_element(array, 0)
+    if pa.types.is_dictionary(array.type) and array.type.value_type == pa.string_view():
+        return array.cast(pa.dictionary(pa.int32(), pa.string()))
+    return array

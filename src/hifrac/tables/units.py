@@ -1,4 +1,8 @@
-"""Declared units, as people spell them."""
+"""Recognise units as people spell them, in a column's metadata or in its name, and convert between them.
+
+The usual spellings are looked up in a table, which takes forms that astropy refuses, such as `kmps` or `h:m:s`, and
+spares the time of importing it. `conversion_factor` asks astropy only about a unit that is not in the table.
+"""
 
 import math
 import re
@@ -6,9 +10,13 @@ import unicodedata
 from contextlib import suppress
 from functools import lru_cache
 
-NANOMAGGIES_PER_JY = 1e9 / 3631
-_AB, _VEGA = "ab abmag magab mag(ab)", "vega vegamag magvega mag(vega)"
-# Each of our units, with the usual spellings of its relatives and their size in it.
+NANOMAGGIES_PER_JY = 1e9 / 3631  # A source of AB magnitude 0 has 3631 Jy, and 10⁹ nanomaggies.
+# This unit is kept out of the table of spellings, so that a name that ends in `Jy_kms` is split at its speed.
+LINE_FLUX = "Jy km/s"
+
+_AB_SPELLINGS = "ab abmag magab mag(ab)"
+_VEGA_SPELLINGS = "vega vegamag magvega mag(vega)"
+# For each base unit, the spellings of each unit of its kind (as `_normalised` gives them), and that unit's size in it.
 _SPELLINGS: dict[str, dict[str, float]] = {
     "deg": {
         "deg degree degrees ° d:m:s dms dd:mm:ss decimaldegrees": 1,
@@ -23,7 +31,7 @@ _SPELLINGS: dict[str, dict[str, float]] = {
     "km/s": {"km/s kms-1 kms km/sec kmps": 1, "m/s ms-1 ms": 1e-3},
     "solMass": {"solmass msun msol m☉ m⊙ mo solarmass solarmasses": 1},
     "solMass/yr": {"solmass/yr solmassyr-1 msun/yr msunyr-1 msol/yr m☉/yr m⊙/yr": 1},
-    "mag": {f"mag mags magnitude magnitudes {_AB} {_VEGA}": 1, "mmag": 1e-3},
+    "mag": {f"mag mags magnitude magnitudes {_AB_SPELLINGS} {_VEGA_SPELLINGS}": 1, "mmag": 1e-3},
     "nanomaggy": {
         "nanomaggy nanomaggies nmgy": 1,
         "maggy maggies mgy": 1e9,
@@ -33,90 +41,65 @@ _SPELLINGS: dict[str, dict[str, float]] = {
         "njy": NANOMAGGIES_PER_JY / 1e9,
     },
 }
-_KNOWN = {
+_BASE_AND_SIZE = {
     spelling: (base, size)
-    for base, groups in _SPELLINGS.items()
-    for spellings, size in groups.items()
+    for base, sizes in _SPELLINGS.items()
+    for spellings, size in sizes.items()
     for spelling in spellings.split()
 }
-# Not among those: a name that ends in `Jy_kms` is split at its speed.
-LINE_FLUX = "Jy km/s"
+_NO_UNIT = ("", "-", "--", "---", "none", "unitless", "dimensionless", "n/a", "1")
+# A column that declares no unit is taken to be in one of these.
+_DEFAULT_UNITS = ("deg", "arcsec", "km/s", "Mpc", "mag")
+_MAX_NAME_CHARS = 100  # A longer name is not searched for a unit.
+
 _JANSKYS = r"(?i)(?<![a-z])([muμµn]?jy)"
-_TIMES_SPEED = r"(?:[\s_.*·-]*(k?m)[\s_./p]*s(?:ec)?[_^*{}−-]*1?\}?)"
-_LOGARITHMIC = re.compile(r"(?i)^(dex|log|lg|\[)")
+_TIMES_SPEED = r"(?:[\s_.*·-]*(k?m)[\s_./p]*s(?:ec)?[_^*{}−-]*1?\}?)"  # As in `.km/s`, `_kms` or ` km s^-1`.
+_LOGARITHMIC = re.compile(r"(?i)^(dex|log|lg|\[)")  # CDS writes a logarithm in square brackets.
 _LITTLE_H = re.compile(r"(?i)/ ?(little)?h(\^?2)?$|\b(little)?h(\^|\*\*)?\{?-[12]\}?")
 _POWER_OF_TEN = re.compile(r"(?i)\s*(?:1(?:\.0*)?e|10(?:\*\*|\^|(?=[+-])))[({]?([+-]?\d{1,2})[)}]?(?=\D)")
-_LONGEST_NAME = 100
-_NO_UNIT = ("", "-", "--", "---", "none", "unitless", "dimensionless", "n/a", "1")
+
+
+def conversion_factor(declared: str, wanted: str) -> float | None:
+    """Return how many of the unit `wanted` make one of `declared`, or None if they measure different things.
+
+    `wanted` must be `LINE_FLUX` or a unit in the table of spellings.
+    """
+    if wanted == LINE_FLUX:
+        return _line_flux_factor(declared)
+    wanted_base, wanted_size = _BASE_AND_SIZE[_normalised(wanted)]
+    if (entry := _look_up(declared)) is None:
+        return _factor_from_astropy(declared, wanted)
+    declared_base, declared_size = entry
+    return declared_size / wanted_size if declared_base == wanted_base else None
+
+
+def _look_up(unit: str) -> tuple[str, float] | None:
+    """Return the base unit of the same kind, and the size in it of a unit such as `kpc`, `1e9 Msun` or `10+9Msun`."""
+    power = _POWER_OF_TEN.match(unit)
+    entry = _BASE_AND_SIZE.get(_normalised(unit[power.end() :] if power else unit))
+    if entry is None or power is None:
+        return entry
+    base, size = entry
+    return base, size * 10.0 ** int(power[1])
 
 
 @lru_cache(maxsize=4096)
-def _spelling(unit: str) -> str:
+def _normalised(unit: str) -> str:
+    """Return the unit in lower case, with no enclosing brackets, spaces or LaTeX: `[km s^{-1}]` gives `kms-1`."""
     text = unicodedata.normalize("NFKC", unit).strip().lower().replace("−", "-")
     text = re.sub(r"^[\[(\"](.+)[\])\"]$", r"\1", text)
     return re.sub(r"[\s_^{}$\\*]|\.(?=\D)", "", text)
 
 
-def _known(unit: str) -> tuple[str, float] | None:
-    """Our unit of the same kind, and this one's size in it: `kpc`, `1e9 Msun`, `10+9solMass`."""
-    power = _POWER_OF_TEN.match(unit)
-    found = _KNOWN.get(_spelling(unit[power.end() :] if power else unit))
-    return (found[0], found[1] * 10.0 ** int(power[1])) if found and power else found
-
-
-def is_unit(text: str) -> bool:
-    return bool(_known(text)) or bool(re.match(r"(?i)[\[(]?(dex\b|log(10)?[ (])", text.strip()))
-
-
-def is_unusual(unit: str) -> bool:
-    """Whether a column would be misread if it lost this unit."""
-    plain, per_h = without_little_h(unit)
-    usual = ("deg", "arcsec", "km/s", "Mpc", "mag")
-    return bool(_known(plain)) and (per_h or all(conversion(plain, ours) != 1 for ours in usual))
-
-
-def magnitude_scale(unit: str) -> str | None:
-    return "AB" if _spelling(unit) in _AB.split() else "Vega" if _spelling(unit) in _VEGA.split() else None
-
-
-def without_logarithm(unit: str) -> str:
-    """`dex(0.1 arcmin)` as `0.1 arcmin`."""
-    return re.sub(r"(?i)^(dex|log(10)?|lg)\b\s*", "", unit.strip())
-
-
-def is_blank(unit: str) -> bool:
-    return _spelling(unit) in _NO_UNIT
-
-
-def is_logarithmic(unit: str) -> bool:
-    return bool(_LOGARITHMIC.match(unit.strip()))
-
-
-def without_little_h(unit: str) -> tuple[str, bool]:
-    """`Mpc/h` as ("Mpc", True)."""
-    plain, count = _LITTLE_H.subn("", unit)
-    return plain.strip(), count > 0
-
-
-def conversion(declared: str, wanted: str) -> float | None:
-    """How many of `wanted` make one `declared`, or None if they measure different things."""
-    if wanted == LINE_FLUX:
-        return _line_flux_conversion(declared)
-    base, size = _KNOWN[_spelling(wanted)]
-    if known := _known(declared):
-        declared_base, declared_size = known
-        return declared_size / size if declared_base == base else None
-    return _parsed_conversion(declared, wanted)
-
-
-def _line_flux_conversion(declared: str) -> float | None:
+def _line_flux_factor(declared: str) -> float | None:
+    """Return the size of a unit in Jy km/s."""
     if parts := re.fullmatch(_JANSKYS + _TIMES_SPEED, declared.strip("[]() ")):
-        return (conversion(parts[1], "Jy") or 1) * (conversion(f"{parts[2]}/s", "km/s") or 1)
-    return _parsed_conversion(declared, LINE_FLUX)
+        flux_density, length = parts.groups()
+        return (conversion_factor(flux_density, "Jy") or 1) * (conversion_factor(f"{length}/s", "km/s") or 1)
+    return _factor_from_astropy(declared, LINE_FLUX)
 
 
-def _parsed_conversion(declared: str, wanted: str) -> float | None:
-    """Like `conversion`, for any two units that astropy can parse."""
+def _factor_from_astropy(declared: str, wanted: str) -> float | None:
     import astropy.units as u
 
     for style in ("cds", "generic"):
@@ -125,21 +108,55 @@ def _parsed_conversion(declared: str, wanted: str) -> float | None:
     return None
 
 
-def line_flux_in(name: str) -> str:
-    """`mJy_kms` from `S_mJy_kms`, or a bare `mJy`; empty if the name has no janskys."""
-    named = re.search(f"{_JANSKYS}{_TIMES_SPEED}?", name)
-    return named[0] if named else ""
+# What a unit says
 
 
-def split_brackets(name: str) -> tuple[str, str]:
-    """`NAME [unit]` in two, whether or not we know that unit. `NAME[4]` is an element, and stays whole."""
-    split = re.fullmatch(r"(.+?)\s*\[(?!\d+\])(.+)\]", name)
-    return (split[1], split[2]) if split else (name, "")
+def is_unit(text: str) -> bool:
+    """Return whether the text is a unit in the table of spellings, or starts as a logarithmic unit does."""
+    return bool(_look_up(text)) or bool(re.match(r"(?i)[\[(]?(dex\b|log(10)?[ (])", text.strip()))
+
+
+def is_blank(unit: str) -> bool:
+    """Return whether the text says that there is no unit, as "", `---` and `dimensionless` do."""
+    return _normalised(unit) in _NO_UNIT
+
+
+def is_logarithmic(unit: str) -> bool:
+    return bool(_LOGARITHMIC.match(unit.strip()))
+
+
+def differs_from_default(unit: str) -> bool:
+    """Return whether a column would be misread if it lost this unit, as one in kpc or Mpc/h would."""
+    plain, has_little_h = without_little_h(unit)
+    if _look_up(plain) is None:
+        return False
+    return has_little_h or all(conversion_factor(plain, default) != 1 for default in _DEFAULT_UNITS)
+
+
+def magnitude_scale(unit: str) -> str | None:
+    """Return "AB" or "Vega" if the unit names that scale of magnitudes, and otherwise None."""
+    if _normalised(unit) in _AB_SPELLINGS.split():
+        return "AB"
+    return "Vega" if _normalised(unit) in _VEGA_SPELLINGS.split() else None
+
+
+def without_logarithm(unit: str) -> str:
+    """Return the unit whose logarithm this is: `dex(0.1 arcmin)` gives `(0.1 arcmin)`."""
+    return re.sub(r"(?i)^(dex|log(10)?|lg)\b\s*", "", unit.strip())
+
+
+def without_little_h(unit: str) -> tuple[str, bool]:
+    """Return the unit without its power of h = H0 / 100, and whether it had one: `Mpc/h` gives ("Mpc", True)."""
+    plain, n_removed = _LITTLE_H.subn("", unit)
+    return plain.strip(), n_removed > 0
+
+
+# Units in column names
 
 
 def split_unit(name: str) -> tuple[str, str]:
-    """A column name without its unit, and that unit: `cz [km/s]`, `RA (J2000)`, `r50_kpc`."""
-    if len(name) > _LONGEST_NAME:
+    """Return a column's name without its unit, and that unit or "", as for `cz [km/s]`, `r50_kpc` or `RA (J2000)`."""
+    if len(name) > _MAX_NAME_CHARS:
         return name, ""
     if bracketed := re.fullmatch(r"(.+?)\s*[\[(](.+)[\])]", name):
         stem, inside = bracketed.groups()
@@ -150,6 +167,18 @@ def split_unit(name: str) -> tuple[str, str]:
     for separator in re.finditer(r"[\s_/,-]+", name):
         stem, suffix = name[: separator.start()], name[separator.end() :]
         # One or two letters are more often a band or a label than a unit, and `r_mag` is a name.
-        if stem and len(suffix) > 2 and is_unit(suffix) and conversion(suffix, "mag") is None:
+        if stem and len(suffix) > 2 and is_unit(suffix) and conversion_factor(suffix, "mag") is None:
             return stem, suffix
     return name, ""
+
+
+def split_brackets(name: str) -> tuple[str, str]:
+    """Split `NAME [unit]` in two, whether or not that unit is known. `NAME[4]` is an element, and stays whole."""
+    parts = re.fullmatch(r"(.+?)\s*\[(?!\d+\])(.+)\]", name)
+    return (parts[1], parts[2]) if parts else (name, "")
+
+
+def line_flux_in(name: str) -> str:
+    """Return the unit of flux in a name: `mJy_kms` from `S_mJy_kms`, a bare `mJy`, or "" if it has no janskys."""
+    unit = re.search(f"{_JANSKYS}{_TIMES_SPEED}?", name)
+    return unit[0] if unit else ""

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from hifrac.catalogues.reading import Columns
 from hifrac.cosmology import CRITICAL_DENSITY_MSUN_MPC3
-from hifrac.tables.display import with_interval
+from hifrac.tables.display import format_with_interval
 from hifrac.totals.groups import PLANE
 from hifrac.totals.mass_function import MassFunction
 from hifrac.totals.outputs import GROUPS, MASS_FUNCTION, described_table, rows_of
@@ -32,7 +32,7 @@ NUMBER_FORMATS = {
 
 
 def formatted(row: Mapping[str, Any], name: str) -> str:
-    return with_interval(row, name, NUMBER_FORMATS[name])
+    return format_with_interval(row, name, NUMBER_FORMATS[name])
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ class Findings:
             yield f"No Schechter fit: {self.mass_function.why_no_fit}"
             return
         names = {"log_m_star": "log M*", "alpha": "alpha", "log_phi_star": "log phi*"}
-        parts = ", ".join(f"{title} = {with_interval(fit, name, '.2f')}" for name, title in names.items())
+        parts = ", ".join(f"{title} = {format_with_interval(fit, name, '.2f')}" for name, title in names.items())
         yield f"Schechter fit to log M_HI from {fit['log_mhi_low']:g} to {fit['log_mhi_high']:g}: {parts}"
 
     def cautions(self) -> list[str]:

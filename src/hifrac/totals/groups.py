@@ -12,9 +12,8 @@ from hifrac.catalogues.choices import their_column
 from hifrac.catalogues.loading import LoadedCatalog
 from hifrac.catalogues.reading import Columns
 from hifrac.errors import HifracError
-from hifrac.tables.arrays import Column, contiguous, is_number, take_rows, to_numpy
-from hifrac.tables.formats.text_writer import as_text
-from hifrac.tables.numbers import numeric
+from hifrac.tables.arrow import Column, as_text, is_number, plain_array, take_rows, to_numpy
+from hifrac.tables.numbers import numbers_or_nan
 
 Bins = int | Sequence[float] | None
 By = str | Sequence[str] | Mapping[str, Bins]
@@ -74,9 +73,9 @@ def by_column(name: str, column: Column, bins: Bins = None) -> Grouping:
     if pa.types.is_nested(column.type):
         raise HifracError(f"--by {name}: that column holds several values a row. Pick one, as {name}[0].")
     if is_number(column.type):
-        return by_number(name, numeric(column), bins)
-    texts = pc.utf8_trim_whitespace(as_text(contiguous(column)))
-    values = numeric(texts)
+        return by_number(name, numbers_or_nan(column), bins)
+    texts = pc.utf8_trim_whitespace(as_text(plain_array(column)))
+    values = numbers_or_nan(texts)
     if 2 * np.isfinite(values).sum() > np.count_nonzero(to_numpy(pc.utf8_length(texts))):
         return by_number(name, values, bins)
     if bins is not None:

@@ -26,7 +26,7 @@ from hifrac.progress import notes
 from hifrac.surveys.hi_records import best_of
 from hifrac.surveys.same_galaxy import Duplicates, find_duplicates
 from hifrac.surveys.table_hi import is_matched, records_in_use
-from hifrac.tables.source import Catalog
+from hifrac.tables.memory import Catalog
 from hifrac.threads import CHUNK_ROWS, map_chunks
 from hifrac.totals.streaming import is_large
 

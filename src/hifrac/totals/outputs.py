@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from hifrac.catalogues.reading import Columns
 from hifrac.models.outputs import model_columns
-from hifrac.tables.append import described
-from hifrac.tables.new_columns import CENTRAL_QUANTILES, QUANTILES, OutputColumn, OutputColumns, words
+from hifrac.tables.arrow import described_field
+from hifrac.tables.new_columns import CENTRAL_QUANTILES, QUANTILES, OutputColumn, OutputColumns, as_labels
 from hifrac.totals.knowledge import Knowledge
 from hifrac.totals.sums import Basis
 
@@ -27,7 +27,7 @@ class BestEstimates(NamedTuple):
 
     def source(self) -> pa.Array:
         cases = self.known.repeats, self.known.measured, self.known.limited, self.known.known
-        return words(np.select(cases, (1, 2, 3, 4)), ("", "duplicate", "measured", "limited", "predicted"))
+        return as_labels(np.select(cases, (1, 2, 3, 4)), ("", "duplicate", "measured", "limited", "predicted"))
 
 
 CENSUS_COLUMNS = OutputColumns[BestEstimates]("log_mhi_source", [
@@ -125,7 +125,9 @@ def described_table(columns: Columns, descriptions: Mapping[str, Described]) -> 
     """The columns that are described, in that order, with NaN as null."""
     about = {name: one for name, one in descriptions.items() if name in columns}
     arrays = {name: pa.array(columns[name], from_pandas=True) for name in about}
-    fields = (described(name, arrays[name].type, one.description, one.unit, one.main) for name, one in about.items())
+    fields = (
+        described_field(name, arrays[name].type, one.description, one.unit, one.main) for name, one in about.items()
+    )
     return pa.table(arrays, pa.schema(fields))
 
 

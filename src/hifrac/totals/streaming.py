@@ -1,6 +1,7 @@
 """Which catalogues a command keeps on disk while it works through them a chunk at a time."""
 
-from hifrac.tables.source import Catalog, file_stamp
+from hifrac.tables.memory import Catalog
+from hifrac.tables.source import file_stamp
 
 LARGE_FILE_BYTES = 32_000_000
 

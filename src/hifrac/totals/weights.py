@@ -10,7 +10,7 @@ from hifrac.catalogues.choices import their_column
 from hifrac.catalogues.header import simplified
 from hifrac.catalogues.loading import LoadedCatalog
 from hifrac.errors import HifracError
-from hifrac.tables.numbers import numeric
+from hifrac.tables.numbers import numbers_or_nan
 from hifrac.totals.vmax import Volumes
 
 # No survey finds ten galaxies in a cubic megaparsec.
@@ -40,7 +40,7 @@ def read_weights(loaded: LoadedCatalog, column: str | None, volume: float | None
         raise HifracError("--per-mpc3 says that --weights are 1/Vmax. Give it with --weights, and without --volume.")
     if column is None:
         return NO_WEIGHTS if volume is None else Weights(np.broadcast_to(1 / volume, loaded.n_rows), True, True)
-    values = numeric(loaded.column(column, "--weights"))
+    values = numbers_or_nan(loaded.column(column, "--weights"))
     values = np.where(values >= 0, values, np.nan)
     if not (values > 0).any():
         raise HifracError(f"--weights: the column {column} holds no positive number.")

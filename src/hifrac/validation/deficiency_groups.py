@@ -12,7 +12,7 @@ from hifrac.catalogues.reading import Columns
 from hifrac.errors import HifracError
 from hifrac.surveys.own import selection_is_unknown
 from hifrac.surveys.survey import Survey
-from hifrac.tables.arrays import to_numpy
+from hifrac.tables.arrow import to_numpy
 from hifrac.tables.display import shortened
 from hifrac.tables.new_columns import MEDIAN_COLUMN
 from hifrac.totals.groups import Grouping, describe_groups, whole_sample

@@ -12,7 +12,7 @@ from hifrac.models.model import Model
 from hifrac.models.outputs import PREDICTION_COLUMNS, Predicted
 from hifrac.models.predictor import predict_chunk
 from hifrac.surveys.survey import Survey
-from hifrac.tables.new_columns import OutputColumn, OutputColumns, words
+from hifrac.tables.new_columns import OutputColumn, OutputColumns, as_labels
 from hifrac.threads import map_chunks
 from hifrac.validation.centre import CENTRE_COLUMN, Centre
 from hifrac.validation.classical import CLASSICAL_BASES, CLASSICAL_FEATURES, shipped_refit
@@ -35,7 +35,7 @@ class Compared(Predicted):
 
 def _kind_of_value(rows: Compared) -> pa.Array:
     cases = np.isfinite(rows.galaxies.log_mhi), np.isfinite(rows.value)
-    return words(np.select(cases, (1, 2)), ("", "measured", "limit"))
+    return as_labels(np.select(cases, (1, 2)), ("", "measured", "limit"))
 
 
 _COMPARISON: list[OutputColumn[Compared]] = [
@@ -56,7 +56,7 @@ _COMPARISON: list[OutputColumn[Compared]] = [
     OutputColumn("hi_deficiency_scatter", "Half the 68% range of hi_deficiency among such galaxies, dex",
                  lambda rows: rows.expected.scatter_dex),
     OutputColumn("hi_deficiency_basis", "The inputs that hi_expected rests on",
-                 lambda rows: words(rows.expected.basis, BASES), pa.string()),
+                 lambda rows: as_labels(rows.expected.basis, BASES), pa.string()),
     OutputColumn("hi_expected_classical", "Mean log10(M_HI/Msun) of field spirals of this D25 and type, by our refit",
                  lambda rows: rows.classical.log_mhi),
     OutputColumn("hi_deficiency_classical", "hi_expected_classical minus the measurement or limit, dex",
@@ -64,7 +64,7 @@ _COMPARISON: list[OutputColumn[Compared]] = [
     OutputColumn("hi_deficiency_classical_scatter", "Its standard deviation among field spirals, dex",
                  lambda rows: rows.classical.scatter_dex),
     OutputColumn("hi_deficiency_classical_basis", "The inputs that hi_expected_classical rests on",
-                 lambda rows: words(rows.classical.basis, CLASSICAL_BASES), pa.string()),
+                 lambda rows: as_labels(rows.classical.basis, CLASSICAL_BASES), pa.string()),
     OutputColumn(CENTRE_COLUMN, "Angle from the centre that was given",
                  lambda rows: rows.centre and rows.centre.angle_deg(rows.galaxies.ra, rows.galaxies.dec), unit="deg"),
 ]  # fmt: skip

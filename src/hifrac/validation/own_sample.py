@@ -18,7 +18,7 @@ from hifrac.progress import notes
 from hifrac.surveys.join import first_rows, galaxy_numbers
 from hifrac.surveys.own import StatedDepth, describe_survey, own_survey
 from hifrac.surveys.survey import Survey
-from hifrac.tables.source import Catalog
+from hifrac.tables.memory import Catalog
 from hifrac.validation.leaks import only_detections_have
 
 MOST_ROWS = 1_000_000

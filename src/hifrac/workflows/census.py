@@ -19,10 +19,10 @@ from hifrac.models.model import Model, load
 from hifrac.models.predictor import provenance_of
 from hifrac.progress import notes
 from hifrac.report.folder import format_for_galaxies
+from hifrac.tables.arrow import CUT_SHORT_KEY, header_keywords
 from hifrac.tables.display import summary_as_html
-from hifrac.tables.formats.metadata import CUT_SHORT, table_meta
-from hifrac.tables.large import TablesInTurn
-from hifrac.tables.source import Catalog
+from hifrac.tables.large import StreamedRows
+from hifrac.tables.memory import Catalog
 from hifrac.tables.writing import is_plain_text, write_table
 from hifrac.totals.findings import Findings
 from hifrac.totals.groups import DERIVED, Bins, By, Grouping, bins_by_name, colour_mass_plane, groupings_of
@@ -222,7 +222,7 @@ def census(
     loaded, sample = load_with_model(
         catalog, load(model), options, ignore_hi, () if limit is None else ("distance",), keep_text=keep_text
     )
-    if (remark := table_meta(loaded.schema).get(CUT_SHORT)) and not allow_truncated:
+    if (remark := header_keywords(loaded.schema).get(CUT_SHORT_KEY)) and not allow_truncated:
         raise HifracError(
             f"The table is truncated ({remark}), so its totals would be too low. Fetch it again with a higher row "
             "limit, or give --allow-truncated to sum only these rows."
@@ -248,7 +248,7 @@ def census(
                 tables = iter(held)
             if stage is not None:
                 path = stage / f"census_galaxies.{format_for_galaxies(table_format, n_rows)}"
-                loaded.write(path, CENSUS_COLUMNS, TablesInTurn(tables), provenance)
+                loaded.write(path, CENSUS_COLUMNS, StreamedRows(tables), provenance)
 
         found = take_census(sample, request, None if stage is None and is_large(catalog) else use_galaxies)
         findings = Findings(

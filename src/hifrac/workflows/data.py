@@ -174,7 +174,7 @@ def sdss(
     """
     from hifrac.surveys.skyserver import SkyServer
     from hifrac.surveys.skyserver_pages import MAX_PAGE_ROWS, count_rows, fetched_rows
-    from hifrac.tables.formats.astropy_tables import to_astropy
+    from hifrac.tables.astropy_tables import to_astropy
     from hifrac.tables.writing import check_output, write_table
 
     selection = sql.Selection(ra, dec, redshift, sql.cuts_without(skip_cuts))

@@ -24,7 +24,7 @@ from hifrac.surveys.own import StatedDepth, describe_survey, own_survey, selecti
 from hifrac.surveys.public import seen_in_training
 from hifrac.surveys.same_galaxy import find_duplicates
 from hifrac.surveys.survey import Survey
-from hifrac.tables.source import Catalog
+from hifrac.tables.memory import Catalog
 from hifrac.tables.writing import is_plain_text, write_table
 from hifrac.totals.groups import By
 from hifrac.validation.calibration import check_calibration

@@ -25,8 +25,8 @@ from hifrac.surveys.outputs import ALFALFA_COLUMNS, HI_CATALOG_COLUMNS, Matched,
 from hifrac.surveys.precision import MAX_REDSHIFT_ERROR, galaxy_errors
 from hifrac.surveys.same_galaxy import find_duplicates
 from hifrac.surveys.table_hi import held_records
-from hifrac.tables.flags import count_words
-from hifrac.tables.source import Catalog, is_path
+from hifrac.tables.memory import Catalog, is_path
+from hifrac.tables.new_columns import count_flags
 
 
 @takes_reading_options
@@ -164,5 +164,5 @@ def _record(found: Any) -> HiRecord:
 def _summarise(new: pa.Table, n_surveys: int) -> None:
     counted = {"Galaxies": new.column(0), "Flags": new["match_flags"]}
     for title, column in (counted | ({"Best HI from": new["log_mhi_survey"]} if n_surveys > 1 else {})).items():
-        if totals := count_words(column):
+        if totals := count_flags(column):
             notes.info("%s: %s.", title, ", ".join(f"{totals[word]:,} {word}" for word in sorted(totals)))

@@ -33,11 +33,10 @@ from hifrac.observing.yields import Yield
 from hifrac.progress import notes
 from hifrac.report.plan_files import check_files, write_files
 from hifrac.sky.places import Place
-from hifrac.tables.arrays import to_numpy
-from hifrac.tables.flags import count_words
-from hifrac.tables.formats.stream import BATCH_ROWS
-from hifrac.tables.large import JoinedTables
-from hifrac.tables.source import Catalog
+from hifrac.tables.arrow import BATCH_ROWS, to_numpy
+from hifrac.tables.large import StoredRows
+from hifrac.tables.memory import Catalog
+from hifrac.tables.new_columns import count_flags
 from hifrac.totals.knowledge import load_with_model
 from hifrac.totals.streaming import is_large
 from hifrac.workflows.result import Result
@@ -72,7 +71,7 @@ class Plan(Result):
     hours: float | None
     skipped: dict[str, int]
     rows: np.ndarray | None
-    _new: JoinedTables = attribute(repr=False)
+    _new: StoredRows = attribute(repr=False)
     _loaded: LoadedCatalog = attribute(repr=False)
     _proposal: Proposal | None = attribute(default=None, repr=False)
 
@@ -132,7 +131,7 @@ class Plan(Result):
         """Among the rows that have a chance."""
         parts = (self._new[start : start + BATCH_ROWS] for start in range(0, len(self.new_columns), BATCH_ROWS))
         return sum(
-            (count_words(part["plan_flags"].filter(to_numpy(part["p_detect"]) > 0)) for part in parts), Counter()
+            (count_flags(part["plan_flags"].filter(to_numpy(part["p_detect"]) > 0)) for part in parts), Counter()
         )
 
     def _main_table(self) -> pa.Table:
@@ -265,7 +264,7 @@ def _choose(programme: Programme, hours: float, loaded: LoadedCatalog, names: st
     request, targets = programme.request, programme.targets(hours)
     new = target_table(request.sample, request.flags, request.telescope, targets, hours, request.snr)
     proposal, used = Proposal(programme, hours, targets, new, loaded, names), round(targets.seconds.sum()) / 3600
-    joined = JoinedTables(iter([new]))
+    joined = StoredRows(iter([new]))
     return Plan(
         request.telescope,
         proposal.detections,

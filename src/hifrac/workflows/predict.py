@@ -9,7 +9,8 @@ from hifrac.errors import HifracError
 from hifrac.models.model import Model, load
 from hifrac.models.predictor import provenance_of, read_inputs
 from hifrac.models.streaming import predicted_rows
-from hifrac.tables.source import Catalog, open_catalog
+from hifrac.tables.memory import Catalog
+from hifrac.tables.source import open_catalog
 from hifrac.tables.writing import write_batches
 
 

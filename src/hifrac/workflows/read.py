@@ -4,7 +4,7 @@ import os
 
 import astropy.table
 
-from hifrac.tables.memory import like
+from hifrac.tables.memory import as_kind_of
 from hifrac.tables.source import open_catalog
 
 
@@ -27,4 +27,4 @@ def read(path: str | os.PathLike) -> astropy.table.Table:
     40
     """
     with open_catalog(path) as source:
-        return like(path, source.read_all())
+        return as_kind_of(path, source.read_all())

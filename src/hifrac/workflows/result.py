@@ -12,8 +12,7 @@ import pyarrow as pa
 
 from hifrac.report.folder import check_folder_or_table, check_format, staged_report
 from hifrac.tables.display import summary_as_html
-from hifrac.tables.memory import like
-from hifrac.tables.source import Catalog, is_path
+from hifrac.tables.memory import Catalog, as_kind_of, is_path
 from hifrac.tables.writing import write_table
 
 
@@ -40,7 +39,7 @@ class Result(ABC):
         """Return the table that a notebook shows."""
 
     def _in_callers_kind(self, table: pa.Table | None) -> Any:
-        return None if table is None else like(self._catalog, table)
+        return None if table is None else as_kind_of(self._catalog, table)
 
     def __str__(self) -> str:
         return "\n".join(self._summary_lines())

@@ -27,7 +27,7 @@ from hifrac.observing.targets import Ranking
 from hifrac.observing.telescopes import Telescope
 from hifrac.progress import notes
 from hifrac.sky.places import Place
-from hifrac.tables.source import Catalog
+from hifrac.tables.memory import Catalog
 from hifrac.tables.writing import write_table
 from hifrac.totals.groups import DERIVED, By, bins_by_name, describe_groups, groupings_of, whole_sample
 from hifrac.totals.joint import JointDraws, check_draws, usual_draws

@@ -26,8 +26,7 @@ from hifrac.surveys.own import StatedDepth, selection_is_unknown
 from hifrac.surveys.public import seen_in_training
 from hifrac.surveys.survey import Survey
 from hifrac.tables.atomic import check_destination, refuse_overwriting
-from hifrac.tables.records import is_list_of_rows
-from hifrac.tables.source import Catalog, as_astropy
+from hifrac.tables.memory import Catalog, as_astropy, is_list_of_rows
 from hifrac.totals.outputs import CENSUS_COLUMNS
 from hifrac.validation.audit import refuse_leaks
 from hifrac.validation.centre import CENTRE_COLUMN

@@ -22,7 +22,7 @@ def _diameter(header: Header, unit: str, key: str, scale: float) -> InputTerms:
     """Both tables have an `a26`, which only its unit tells apart in a join."""
 
     def read(name: str) -> Term:
-        fits = units.is_blank(header.unit(name)) or units.conversion(header.unit(name), unit)
+        fits = units.is_blank(header.unit(name)) or units.conversion_factor(header.unit(name), unit)
         return header.converted(name, unit) if fits else ABSENT
 
     d25 = within(header.choose(("a26",), read), above=0) * (scale * _D25_PER_HOLMBERG)

@@ -12,7 +12,7 @@ from hifrac.catalogues.reading import Columns
 from hifrac.observing.access import describe_skipped
 from hifrac.observing.stacks.depths import Depths
 from hifrac.observing.stacks.sums import StackSums
-from hifrac.tables.display import with_interval
+from hifrac.tables.display import format_with_interval
 from hifrac.totals.findings import LACKS_LIMITS
 from hifrac.totals.outputs import GROUP_NAMES, Described, described_table, quantile_columns, rows_of, with_quantiles
 
@@ -84,17 +84,17 @@ class StackFindings:
 
     def summary(self) -> list[str]:
         row = self.overall
-        needs = [f"{with_interval(row, 'n_needed', ',.0f')} such galaxies"]
+        needs = [f"{format_with_interval(row, 'n_needed', ',.0f')} such galaxies"]
         if "hours_needed" in row:
             is_least = row["hours_needed_p025"] == row["hours_needed_p975"]
             least = f"under the {row['hours_needed']:,.1f} hours that the shortest pointings take"
-            needs.append(least if is_least else f"{with_interval(row, 'hours_needed', ',.1f')} hours")
+            needs.append(least if is_least else f"{format_with_interval(row, 'hours_needed', ',.1f')} hours")
         else:
-            needs.append(f"{with_interval(row, 'rms_needed_mjy', '.3g')} mJy")
+            needs.append(f"{format_with_interval(row, 'rms_needed_mjy', '.3g')} mJy")
         lines = [
             f"Stacked {row['n']:,} galaxies for {self.instrument}: {self.depth}. Ranges are 68% intervals.",
-            f"Mean HI, log(M/Msun): {with_interval(row, 'log_mhi_mean', '.3f')}",
-            f"S/N in {row['window_kms']:,g} km/s: {with_interval(row, 'snr', ',.1f')}",
+            f"Mean HI, log(M/Msun): {format_with_interval(row, 'log_mhi_mean', '.3f')}",
+            f"S/N in {row['window_kms']:,g} km/s: {format_with_interval(row, 'snr', ',.1f')}",
             f"For S/N {self.snr:g}: {', or '.join(needs)}",
         ]
         if self.has_beam:

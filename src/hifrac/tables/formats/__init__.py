@@ -1,1 +1,0 @@
-"""One module a file format: each reads to, or writes from, Arrow batches."""
