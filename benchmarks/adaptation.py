@@ -11,7 +11,7 @@ import pyarrow as pa
 
 import hifrac
 from benchmarks.held_out import whole_survey
-from hifrac.catalogues.reading import Columns
+from hifrac.catalogues.boundary import to_inputs
 from hifrac.galaxies.flags import Flag
 from hifrac.models.model import Model
 from hifrac.progress import notes
@@ -32,11 +32,11 @@ SHIFTS: dict[str, dict[str, float]] = {
 FEW_INPUTS = ("ra", "dec", "redshift", "mag_g", "mag_r", "ext_g", "ext_r")
 
 
-def shifted(columns: Columns, shifts: dict[str, float]) -> Columns:
+def shifted(columns: dict[str, np.ndarray], shifts: dict[str, float]) -> dict[str, np.ndarray]:
     return columns | {n: columns[n] * by if n.endswith("arcsec") else columns[n] + by for n, by in shifts.items()}
 
 
-def scores(model: Model, columns: Columns) -> list[float]:
+def scores(model: Model, columns: dict[str, np.ndarray]) -> list[float]:
     """NLL, 68% coverage, the share out of domain, and the NLL from g and r alone."""
     full = model.forecast(columns)
     few = model.forecast({name: columns[name] for name in FEW_INPUTS if name in columns})
@@ -49,7 +49,7 @@ def scores(model: Model, columns: Columns) -> list[float]:
 def main(n_draws: int = 10) -> None:
     notes.setLevel(logging.ERROR)
     held_out = whole_survey("resolve")
-    base, resolve = held_out.model(), held_out.rows("resolve")
+    base, resolve = held_out.model(), to_inputs(held_out.rows("resolve"))
     lines = []
     for title, shifts in SHIFTS.items():
         columns, results = shifted(resolve, shifts), []

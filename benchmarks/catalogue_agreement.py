@@ -12,7 +12,7 @@ import numpy as np
 import hifrac
 from benchmarks.markdown import show
 from benchmarks.shared_galaxies import same_galaxies
-from hifrac.catalogues.reading import Columns
+from hifrac.catalogues.boundary import to_inputs, to_measurements
 from hifrac.cosmology import LIGHT_SPEED_KMS
 from hifrac.galaxies.flags import Flag
 from hifrac.galaxies.properties import derive
@@ -43,21 +43,21 @@ class Agreement(NamedTuple):
     is_gas_poor: np.ndarray  # 1 where either is below the limits
 
 
-def _place(columns: Columns) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _place(columns: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return columns["ra"], columns["dec"], columns.get("redshift", np.nan * columns["ra"]) * LIGHT_SPEED_KMS
 
 
-def _alike(ours: Columns, theirs: Columns) -> list[Columns]:
+def _alike(ours: dict[str, np.ndarray], theirs: dict[str, np.ndarray]) -> list[dict[str, np.ndarray]]:
     """Each without the KINDS of column that the other lacks."""
 
-    def kinds(columns: Columns) -> set[str]:
+    def kinds(columns: dict[str, np.ndarray]) -> set[str]:
         return {kind for kind, starts in KINDS.items() if any(key.startswith(starts) for key in columns)}
 
     unshared = tuple(start for kind in kinds(ours) ^ kinds(theirs) for start in KINDS[kind])
     return [{key: values for key, values in one.items() if not key.startswith(unshared)} for one in (ours, theirs)]
 
 
-def _compared(ours: Columns, theirs: Columns, is_alike: bool) -> np.ndarray:
+def _compared(ours: dict[str, np.ndarray], theirs: dict[str, np.ndarray], is_alike: bool) -> np.ndarray:
     ours, theirs = _alike(ours, theirs) if is_alike else (ours, theirs)
     partner = same_galaxies(_place(ours), _place(theirs), radius_arcsec=SAME_GALAXY_ARCSEC)
     rows = np.flatnonzero((partner != NO_MATCH) & is_held_out(ours["ra"]))
@@ -65,7 +65,10 @@ def _compared(ours: Columns, theirs: Columns, is_alike: bool) -> np.ndarray:
         return np.empty((3, 0))
     ours, theirs = {key: v[rows] for key, v in ours.items()}, {key: v[partner[rows]] for key, v in theirs.items()}
     # Both at one distance, taken as exact, so that only the photometry differs.
-    distance = {"distance_mpc": derive(theirs).distance_mpc.astype(float), "distance_mpc_err": np.zeros(len(rows))}
+    distance = {
+        "distance_mpc": derive(to_measurements(theirs)).distance_mpc.astype(float),
+        "distance_mpc_err": np.zeros(len(rows)),
+    }
     first, second = (hifrac.load().forecast(one | distance) for one in (ours, theirs))
     low, median, high = np.stack([one.mixture.ppf([[0.16], [0.5], [0.84]]) for one in (first, second)], axis=1)
     is_gas_poor = Flag.BELOW_LIMITS.within(first.flags | second.flags)
@@ -74,7 +77,13 @@ def _compared(ours: Columns, theirs: Columns, is_alike: bool) -> np.ndarray:
 
 def agreement(first: str, others: tuple[str, ...], is_alike: bool = True) -> Agreement:
     files = [name for other in others for name in CATALOGUES[other]]
-    found = np.hstack([_compared(read(one), read(other), is_alike) for one in CATALOGUES[first] for other in files])
+    found = np.hstack(
+        [
+            _compared(to_inputs(read(one)), to_inputs(read(other)), is_alike)
+            for one in CATALOGUES[first]
+            for other in files
+        ]
+    )
     return Agreement(*found[:, np.isfinite(found[0])])
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks.held_out import folds
-from hifrac.catalogues.reading import RAW_PREFIX, Columns
+from hifrac.galaxies.measurements import Measurements
 from hifrac.models.mixture import Mixture
 from hifrac.models.model import Model
 from hifrac.models.predictor import Forecast
@@ -29,9 +29,9 @@ class CrossFitted(Model):
     def raw_columns(self) -> tuple[str, ...]:
         return (FOLD,)
 
-    def forecast(self, columns: Columns) -> Forecast:
-        fold = columns[RAW_PREFIX + FOLD].astype(int)
-        each = [model.forecast(columns) for model in self._models]
+    def forecast(self, measurements: Measurements) -> Forecast:
+        fold = measurements.extra_columns[FOLD].astype(int)
+        each = [model.forecast(measurements) for model in self._models]
         own = fold * len(fold) + np.arange(len(fold))
         mixture = Mixture.concatenate([one.mixture for one in each])[own]
         return replace(each[0], mixture=mixture, flags=np.concatenate([one.flags for one in each])[own])

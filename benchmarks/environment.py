@@ -1,6 +1,7 @@
 """What the map of groups does for forecasts and distances, with whole regions of sky held out of training."""
 
 from collections import defaultdict
+from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 from time import process_time
@@ -9,11 +10,10 @@ import numpy as np
 
 from benchmarks.held_out import HeldOut, sky_region, survey
 from benchmarks.markdown import run_parts, show
-from hifrac.catalogues.quantities import NO_ENVIRONMENT
-from hifrac.catalogues.reading import Columns
 from hifrac.fitting.group_map import DEEP_K, FARTHEST_DEEP_KMS, SHALLOW_K, fit_group_map
 from hifrac.galaxies.features import ENVIRONMENT
 from hifrac.galaxies.flags import Flag
+from hifrac.galaxies.measurements import Measurements
 from hifrac.galaxies.properties import derive
 from hifrac.models.model import Model
 from hifrac.sky.groups import LARGEST_ERROR, shipped_map, sky_cell
@@ -35,15 +35,17 @@ def fitted(region: str) -> tuple[HeldOut, Model]:
     return held_out, held_out.model()
 
 
-def unplaced(columns: Columns) -> Columns:
-    return columns | {NO_ENVIRONMENT: np.ones(len(columns["ra"]))}
+def unplaced(columns: Measurements) -> Measurements:
+    return replace(columns, use_environment=False)
 
 
 def detections(model: Model, name: str, rows: np.ndarray) -> tuple[np.ndarray, ...]:
     """Each row's environment, whether it was detected, and its chance with that environment and without."""
     columns, galaxies = survey(name).rows(rows), survey(name).galaxies
     # The distances stay, so that both forecasts face the same limits.
-    same_place = unplaced(columns) | {"distance_mpc": galaxies.distance_mpc[rows]}
+    same_place = replace(
+        unplaced(columns), distance_mpc=replace(columns.distance_mpc, value=galaxies.distance_mpc[rows])
+    )
     limit, softness = galaxies.log_mhi_limit[rows], survey(name).softness_dex[rows]
     chances = (detection_chance(model.forecast(given).mixture, limit, softness) for given in (columns, same_place))
     return galaxies.features[ENVIRONMENT][rows], np.isfinite(galaxies.log_mhi[rows]), *chances
@@ -75,7 +77,7 @@ def virgo_early_types() -> np.ndarray:
     virgo = survey("evcc")
     galaxies = virgo.galaxies
     is_member = Flag.GROUP_DISTANCE.within(galaxies.flags) & (galaxies.distance_mpc < 20)
-    return is_member & (virgo.columns["t_type"] < 0) & (galaxies.log_mstar > ATLAS3D_LOG_MSTAR)
+    return is_member & (virgo.measurements.t_type.value < 0) & (galaxies.log_mstar > ATLAS3D_LOG_MSTAR)
 
 
 def early_types() -> None:

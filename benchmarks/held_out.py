@@ -13,8 +13,8 @@ import jax
 import numpy as np
 
 import hifrac
-from hifrac.catalogues.reading import Columns
 from hifrac.fitting.recipe import Recipe, read_recipe
+from hifrac.galaxies.measurements import Measurements
 from hifrac.models.file import read_model_file
 from hifrac.models.model import Model
 from hifrac.surveys.download import cache_folder
@@ -56,7 +56,7 @@ class HeldOut:
         """Which rows of a survey are held out and fit to be scored."""
         return np.isin(load_training_set().galaxy_ids[name], self.ids) & survey(name).scored
 
-    def rows(self, name: str) -> Columns:
+    def rows(self, name: str) -> Measurements:
         """Those rows, with that survey's own columns only."""
         return survey(name).rows(self.mask(name))
 

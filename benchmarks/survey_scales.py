@@ -6,6 +6,7 @@ import numpy as np
 
 from benchmarks.markdown import show
 from benchmarks.shared_galaxies import same_galaxies
+from hifrac.catalogues.boundary import to_inputs
 from hifrac.cosmology import LIGHT_SPEED_KMS
 from hifrac.galaxies.features import FEATURES
 from hifrac.sky.pairs import NO_MATCH
@@ -32,9 +33,9 @@ def shared_galaxies() -> None:
 
 def diameters() -> None:
     """Two catalogues have no D25 of their own, and their readers scale another diameter."""
-    leda, rows = read(CATALOGUES["hyperleda"][0]), []
+    leda, rows = to_inputs(read(CATALOGUES["hyperleda"][0])), []
     for name in (SGA_NGC, *CATALOGUES["lvg"]):
-        ours = read(name)
+        ours = to_inputs(read(name))
         partner = same_galaxies(*((one["ra"], one["dec"], one["redshift"] * LIGHT_SPEED_KMS) for one in (ours, leda)))
         ratio = (ours["d25_arcsec"] / leda["d25_arcsec"][partner])[partner != NO_MATCH]
         low, median, high = np.nanquantile(ratio, [0.16, 0.5, 0.84])

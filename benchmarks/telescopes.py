@@ -11,10 +11,10 @@ from benchmarks.accuracy.scoring import SCORE_HEADER, from_inputs, score_cells, 
 from benchmarks.held_out import HeldOut, survey
 from benchmarks.markdown import run_parts, show
 from benchmarks.synthetic import ab_magnitudes, observed
-from hifrac.catalogues.reading import RAW_PREFIX, Columns
 from hifrac.fitting.linear import fit_tobit
 from hifrac.fitting.spectra import kcorrect_templates, resample_as_f_nu
 from hifrac.galaxies.filters import USUAL_FILTERS
+from hifrac.galaxies.measurements import Measurements
 from hifrac.models.mixture import Mixture
 from hifrac.surveys.download import fetch
 from hifrac.surveys.photometric import ATLAS_FIELDS
@@ -71,7 +71,7 @@ def filters() -> None:
     )
 
 
-def pit_given_detection(columns: Columns, snr: np.ndarray, least_snr: float, flux_dex: float = 0) -> np.ndarray:
+def pit_given_detection(columns: Measurements, snr: np.ndarray, least_snr: float, flux_dex: float = 0) -> np.ndarray:
     """Each galaxy could have been found down to the mass that gives `least_snr`. NaN for those below it."""
     forecast = hifrac.load().forecast(columns)
     log_mhi = np.where(snr >= least_snr, forecast.galaxies.log_mhi + flux_dex, np.nan)
@@ -81,16 +81,16 @@ def pit_given_detection(columns: Columns, snr: np.ndarray, least_snr: float, flu
 def detections() -> None:
     """Catalogues of detections in other filters, none of which is a training survey."""
 
-    def read(name: str, *raw: str) -> tuple[Columns, list[np.ndarray]]:
+    def read(name: str, *raw: str) -> tuple[Measurements, list[np.ndarray]]:
         columns = read_survey(fetch(name), raw)
-        return columns, [columns[RAW_PREFIX + one] for one in raw]
+        return columns, [columns.extra_columns[one] for one in raw]
 
     mightee, (snr,) = read("mightee/MIGHTEE_HI_COSMOS_catalogue.csv", "SNR_3D")
     budhies, (flux, error) = read("budhies/budhies_joined.csv", "sint_mjykms", "e_sint")
     distant, (distant_snr,) = read("mightee/mightee_hi_highz.csv", "snr_a")
     on_our_scale, is_near = (
         pit_given_detection(mightee, snr, MIGHTEE_LEAST_SNR, MIGHTEE_FLUX_DEX),
-        mightee["redshift"] < 0.05,
+        mightee.redshift.value < 0.05,
     )
     samples = {
         "MIGHTEE, z < 0.05": on_our_scale[is_near],
@@ -107,17 +107,21 @@ def detections() -> None:
     show("Given detection", ["Sample", "Galaxies", "Mean PIT", "68%", "95%"], rows)
 
 
-def _b_d25_and_type(columns: Columns) -> np.ndarray:
-    distance = np.log10(columns["distance_mpc"])
+def _b_d25_and_type(columns: Measurements) -> np.ndarray:
+    distance = np.log10(columns.distance_mpc.value)
     return np.transpose(
-        [columns["mag_b"] - 5 * distance, np.log10(columns["d25_arcsec"]) + distance, columns["t_type"]]
+        [
+            columns.magnitudes["b"].value - 5 * distance,
+            np.log10(columns.d25_arcsec.value) + distance,
+            columns.t_type.value,
+        ]
     )
 
 
-def _tobit(held_out: HeldOut, columns: Columns) -> Mixture:
+def _tobit(held_out: HeldOut, columns: Measurements) -> Mixture:
     dustpedia = survey("dustpedia")
     seen = dustpedia.rows(dustpedia.scored & ~np.isin(load_training_set().galaxy_ids["dustpedia"], held_out.ids))
-    return fit_tobit(_b_d25_and_type(seen), seen["log_mhi"], seen["log_mhi_limit"]).predict(_b_d25_and_type(columns))
+    return fit_tobit(_b_d25_and_type(seen), seen.hi.log_mass.value, seen.hi.log_limit).predict(_b_d25_and_type(columns))
 
 
 def nearby() -> None:

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+from hifrac.catalogues.boundary import to_measurements
 from hifrac.cli.main import run
 from hifrac.galaxies.properties import derive
 from hifrac.models.mixture import Mixture
 from hifrac.models.predictor import Forecast
-from hifrac.totals.knowledge import Knowledge
+from hifrac.totals.knowledge import HIPosterior
 from tests.loading import load_columns
 
 settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
@@ -87,7 +88,7 @@ def galaxies():
 
     def make(n=1, **columns):
         usual = {"distance_mpc": 100, "log_mstar": 9.5, "axis_ratio": 0.5}
-        return derive({name: np.full(n, values, float) for name, values in (usual | columns).items()})
+        return derive(to_measurements({name: np.full(n, values, float) for name, values in (usual | columns).items()}))
 
     return make
 
@@ -102,6 +103,6 @@ def knowledge(galaxies):
         forecast = Forecast(
             Mixture([0.7, 0.3], means, [0.3, 0.5]), found, found.flags, shared_error_dex=shared_error_dex
         )
-        return Knowledge.from_forecast(forecast)
+        return HIPosterior.from_forecast(forecast)
 
     return make

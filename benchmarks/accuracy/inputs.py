@@ -20,8 +20,9 @@ from benchmarks.accuracy.scoring import (
 )
 from benchmarks.held_out import HeldOut
 from benchmarks.markdown import show
-from hifrac.catalogues.reading import Columns
+from hifrac.catalogues.boundary import to_inputs, to_measurements
 from hifrac.cosmology import LIGHT_SPEED_KMS
+from hifrac.galaxies.measurements import Measurements
 from hifrac.galaxies.properties import Galaxies
 from hifrac.models.mixture import Mixture
 from hifrac.report.diagnostics import reliability_figure
@@ -77,13 +78,14 @@ def input_sets() -> None:
 
 
 def _with_noise(
-    starts: tuple[str, ...], noise_mag: float, declared: bool, held_out: HeldOut, columns: Columns
+    starts: tuple[str, ...], noise_mag: float, declared: bool, held_out: HeldOut, columns: Measurements
 ) -> Mixture:
-    rng, columns = np.random.default_rng(len(columns["ra"])), keeping(columns, starts)
-    for name in [name for name in columns if name.startswith("mag_")]:
-        columns[name] = columns[name] + rng.normal(0, noise_mag, len(columns[name]))
-        columns[f"{name}_err"] = np.full(len(columns[name]), noise_mag if declared else np.nan)
-    return ours(held_out, columns)
+    rng = np.random.default_rng(len(columns))
+    inputs = to_inputs(keeping(columns, starts))
+    for name in [name for name in inputs if name.startswith("mag_")]:
+        inputs[name] = inputs[name] + rng.normal(0, noise_mag, len(columns))
+        inputs[f"{name}_err"] = np.full(len(columns), noise_mag if declared else np.nan)
+    return ours(held_out, to_measurements(inputs))
 
 
 def noise() -> None:

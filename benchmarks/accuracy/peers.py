@@ -9,11 +9,11 @@ from scipy.special import log_ndtr
 
 from benchmarks.accuracy.scoring import Predictor, fitted
 from benchmarks.held_out import HeldOut, survey
-from hifrac.catalogues.reading import Columns
 from hifrac.cosmology import kpc_per_arcsec
 from hifrac.fitting.linear import fit_tobit
 from hifrac.fitting.recipe import read_recipe
 from hifrac.galaxies.features import FEATURES
+from hifrac.galaxies.measurements import Measurements
 from hifrac.galaxies.properties import Galaxies, derive
 from hifrac.galaxies.spectra import colour_at
 from hifrac.models.mixture import Mixture
@@ -25,7 +25,7 @@ from hifrac.validation.rebuild import fit_recipe
 Fit = Callable[[np.ndarray, np.ndarray, np.ndarray], Callable[[np.ndarray], Mixture]]
 
 
-def detections_network(held_out: HeldOut, columns: Columns) -> Mixture:
+def detections_network(held_out: HeldOut, columns: Measurements) -> Mixture:
     return fitted(held_out, "alfalfa-detected").forecast(columns).mixture
 
 
@@ -35,12 +35,12 @@ def _without_distance(held_out: HeldOut) -> Model:
     return Model(fit_recipe(recipe, load_training_set().sample_for(recipe, held_out.ids).with_features(FEATURES)))
 
 
-def papers_network(held_out: HeldOut, columns: Columns) -> Mixture:
+def papers_network(held_out: HeldOut, columns: Measurements) -> Mixture:
     """Detections alone and no distance, as the paper's text has it."""
     return _without_distance(held_out).forecast(columns).mixture
 
 
-def zhang(held_out: HeldOut, columns: Columns) -> Mixture:
+def zhang(held_out: HeldOut, columns: Measurements) -> Mixture:
     """As published. xGASS has no g−r, and takes the one that is typical for its NUV−r."""
     galaxies = derive(columns)
     g_r = np.where(np.isnan(galaxies.colour), np.nanmedian(galaxies.colour), galaxies.colour)
@@ -94,7 +94,7 @@ def fitted_to(fit: Fit, name: str) -> Predictor:
         galaxies = derive(survey(name).rows(rows))
         return fit(_inputs(galaxies, names), galaxies.log_mhi, galaxies.log_mhi_limit)
 
-    def predict(held_out: HeldOut, columns: Columns) -> Mixture:
+    def predict(held_out: HeldOut, columns: Measurements) -> Mixture:
         galaxies = derive(columns)
         names = tuple(f for f in FEATURES if f in galaxies.features and f in survey(name).galaxies.features)
         return trained(held_out, names)(_inputs(galaxies, names))
@@ -102,7 +102,7 @@ def fitted_to(fit: Fit, name: str) -> Predictor:
     return predict
 
 
-def tobit_on_our_rows(held_out: HeldOut, columns: Columns) -> Mixture:
+def tobit_on_our_rows(held_out: HeldOut, columns: Measurements) -> Mixture:
     """Fitted to every optically selected galaxy that our model trained on, with medians in the gaps."""
     sample, galaxies = load_training_set().population(held_out.ids), derive(columns)
     names = tuple(name for name in FEATURES if name in galaxies.features)

@@ -61,7 +61,7 @@ def main() -> None:
     show("A grid of plausible galaxies", ["Inputs", "Largest gain", "Least 2.5% log G/S", "Greatest 97.5%"], rows)
 
     rows = []
-    catalogues = {name: survey.columns for name, survey in load_training_set().surveys.items()}
+    catalogues = {name: survey.measurements for name, survey in load_training_set().surveys.items()}
     for name, columns in (catalogues | {name: read_survey(fetch(name)) for name in OTHER_CATALOGUES}).items():
         forecast = model.forecast(columns)
         flagged = np.mean(forecast.flags & Flag.OUT_OF_DOMAIN > 0)

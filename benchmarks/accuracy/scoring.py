@@ -7,7 +7,8 @@ from functools import cache
 import numpy as np
 
 from benchmarks.held_out import HeldOut, folds
-from hifrac.catalogues.reading import Columns
+from hifrac.catalogues.boundary import to_inputs, to_measurements
+from hifrac.galaxies.measurements import Measurements
 from hifrac.galaxies.properties import Galaxies, derive
 from hifrac.models.mixture import Mixture
 from hifrac.models.model import Model
@@ -30,11 +31,14 @@ INPUT_SETS = {
     "everything": (*_UGRIZ, *_SHAPE, "mag_nuv", "ext_nuv", "nuv_r", "log_mstar", "log_sfr"),
 }
 
-Predictor = Callable[[HeldOut, Columns], Mixture]
+Predictor = Callable[[HeldOut, Measurements], Mixture]
 
 
-def keeping(columns: Columns, starts: Sequence[str]) -> Columns:
-    return {k: v for k, v in columns.items() if k.startswith((*_ALWAYS, *starts)) and not k.endswith("_err")}
+def keeping(columns: Measurements, starts: Sequence[str]) -> Measurements:
+    inputs = to_inputs(columns)
+    return to_measurements(
+        {k: v for k, v in inputs.items() if k.startswith((*_ALWAYS, *starts)) and not k.endswith("_err")}
+    )
 
 
 @cache
@@ -47,7 +51,7 @@ def fitted(held_out: HeldOut, recipe: str = "population") -> Model:
     return held_out.model(recipe)
 
 
-def ours(held_out: HeldOut, columns: Columns) -> Mixture:
+def ours(held_out: HeldOut, columns: Measurements) -> Mixture:
     return fitted(held_out).forecast(columns).mixture
 
 
@@ -66,8 +70,8 @@ def scored(name: str, predict: Predictor = ours, parts: Sequence[HeldOut] | None
     parts = parts or all_folds()
     rows = [part.rows(name) for part in parts]
     mixture = Mixture.concatenate([predict(part, columns) for part, columns in zip(parts, rows, strict=True)])
-    galaxies = derive({key: np.concatenate([columns[key] for columns in rows]) for key in rows[0]})
-    part = np.repeat(np.arange(len(parts)), [len(columns["ra"]) for columns in rows])
+    galaxies = derive(Measurements.concatenate(rows))
+    part = np.repeat(np.arange(len(parts)), [len(columns) for columns in rows])
     return Scored(galaxies, mixture, score_galaxies(mixture, galaxies.log_mhi, galaxies.log_mhi_limit), part)
 
 

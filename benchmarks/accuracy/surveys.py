@@ -19,8 +19,8 @@ from benchmarks.accuracy.scoring import (
 )
 from benchmarks.held_out import N_VALIDATION_FOLDS, HeldOut, survey, validation_galaxies, whole_survey
 from benchmarks.markdown import show
-from hifrac.catalogues.reading import Columns
 from hifrac.fitting.recipe import read_recipe
+from hifrac.galaxies.measurements import Measurements
 from hifrac.models.file import Calibration
 from hifrac.models.mixture import Mixture
 from hifrac.models.model import Model
@@ -104,7 +104,7 @@ def prior_sensitivity() -> None:
         teacher = recipe.teacher.model_copy(update={"gas_poor_mean": round(float(mean), 2)})
         model = fold.model(recipe.model_copy(update={"teacher": teacher}))
 
-        def predict(held_out: HeldOut, columns: Columns, model: Model = model) -> Mixture:
+        def predict(held_out: HeldOut, columns: Measurements, model: Model = model) -> Mixture:
             return model.forecast(columns).mixture
 
         xgass, resolve = (scored(name, predict, [fold]) for name in DEEP_SURVEYS)

@@ -5,10 +5,11 @@ import numpy as np
 import hifrac
 from benchmarks.held_out import survey
 from benchmarks.markdown import show
-from hifrac.catalogues.reading import Columns, without_hi
+from hifrac.catalogues.boundary import to_measurements
+from hifrac.galaxies.measurements import Measurements
 from hifrac.models.model import Model
 from hifrac.totals.draws import draw, zero_point_sigmas
-from hifrac.totals.knowledge import Knowledge
+from hifrac.totals.knowledge import HIPosterior
 
 # ATLAS3D (Serra et al. 2012): early types of over 6e9 M☉, searched to limits of a few 1e6 to a few 1e7 M☉.
 ATLAS3D_LEAST_LOG_MSTAR, ATLAS3D_LOG_LIMIT, ATLAS3D_LIMIT_SCATTER_DEX = 9.78, 7.0, 0.3
@@ -17,7 +18,7 @@ LARGE_LOG_MASSES = (10.25, 10.5)
 N_DRAWS = 1000
 
 
-def _early_types() -> dict[str, Columns]:
+def _early_types() -> dict[str, Measurements]:
     """A red sequence, and the surveys' passive and concentrated galaxies. Those in clusters are few."""
     log_mstar = np.linspace(ATLAS3D_LEAST_LOG_MSTAR, 11.3, 50)
     sequence = {
@@ -26,12 +27,12 @@ def _early_types() -> dict[str, Columns]:
         "nuv_r": 5.5 + 0.25 * (log_mstar - 10),
         "r50_kpc": 1.3 * 10 ** (0.48 * (log_mstar - 10)),
     }
-    samples = {"A red sequence: mass, g−r, NUV−r, size": sequence}
+    samples = {"A red sequence: mass, g−r, NUV−r, size": to_measurements(sequence)}
     for name in ("xgass", "resolve"):
         galaxies = survey(name).galaxies
         concentrated = galaxies.features["log_concentration"] > np.log10(EARLY_CONCENTRATION)
         chosen = concentrated & (galaxies.features["nuv_r"] > PASSIVE_NUV_R)
-        samples[name] = without_hi(survey(name).rows(chosen & (galaxies.log_mstar > ATLAS3D_LEAST_LOG_MSTAR)))
+        samples[name] = survey(name).rows(chosen & (galaxies.log_mstar > ATLAS3D_LEAST_LOG_MSTAR)).without_hi()
     return samples
 
 
@@ -49,12 +50,12 @@ def most_massive(model: Model | None = None) -> None:
     model, rng, rows = model or hifrac.load(), np.random.default_rng(0), []
     for name in ("eco", "sdss_lowz"):
         columns = survey(name).rows(survey(name).scored)
-        known = Knowledge.from_forecast(model.forecast(without_hi(columns)))
+        known = HIPosterior.from_forecast(model.forecast(columns.without_hi()))
         masses = draw(known, zero_point_sigmas(N_DRAWS, known.mixture.n_members, rng), rng)
-        masses += np.nanmedian(columns["log_mhi_err"]) * rng.standard_normal(masses.shape, np.float32)
+        masses += np.nanmedian(columns.hi.log_mass.error) * rng.standard_normal(masses.shape, np.float32)
         for least in LARGE_LOG_MASSES:
             counts = (masses > least).sum(axis=0)
             low, high = np.quantile(counts, [0.025, 0.975])
             forecast = f"{counts.mean():.0f} ({low:.0f} to {high:.0f})"
-            rows.append([name, f"{len(masses):,}", least, forecast, (columns["log_mhi"] > least).sum()])
+            rows.append([name, f"{len(masses):,}", least, forecast, (columns.hi.log_mass.value > least).sum()])
     show("The top of the mass function", ["Sample", "Galaxies", "Above log M_HI", "Forecast (95%)", "ALFALFA"], rows)

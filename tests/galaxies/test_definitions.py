@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from hifrac.catalogues.boundary import to_measurements
 from hifrac.galaxies import hi
 from hifrac.galaxies.definitions import CURRENT
 from hifrac.galaxies.properties import derive
@@ -11,7 +12,7 @@ MAGNITUDES = {"nuv": 19.5, "u": 18.2, "g": 16.8, "r": 16.1, "i": 15.8, "z": 15.6
 
 
 def galaxy(**columns):
-    return derive({name: np.array([value], float) for name, value in columns.items()})
+    return derive(to_measurements({name: np.array([value], float) for name, value in columns.items()}))
 
 
 def test_the_definition_of_the_features_has_its_numbers():

@@ -4,6 +4,7 @@ import pytest
 from pytest import approx
 
 import hifrac
+from hifrac.catalogues.boundary import to_measurements
 from hifrac.catalogues.quantities import NO_ENVIRONMENT
 from hifrac.cosmology import LIGHT_SPEED_KMS
 from hifrac.galaxies.flags import Flag
@@ -15,7 +16,9 @@ VIRGO_MPC = 15.76  # Kourkchi & Tully 2017
 
 def galaxies_at(place, cz_kms, **columns):
     given = {**place, "redshift": np.divide(cz_kms, LIGHT_SPEED_KMS), **columns}
-    return derive(dict(zip(given, np.array(np.broadcast_arrays(*given.values(), [0.0])[:-1]), strict=True)))
+    return derive(
+        to_measurements(dict(zip(given, np.array(np.broadcast_arrays(*given.values(), [0.0])[:-1]), strict=True)))
+    )
 
 
 def test_virgo_members_share_its_distance_and_keep_their_own_redshifts():
@@ -30,13 +33,20 @@ def test_virgo_members_share_its_distance_and_keep_their_own_redshifts():
 
 @pytest.mark.parametrize(
     ("columns", "has_environment"),
-    [({"distance_mpc": 20}, True), ({NO_ENVIRONMENT: 1}, False), ({"redshift_err": 0.01}, False)],
+    [({"distance_mpc": 20}, True), ({"redshift_err": 0.01}, False)],
 )
-def test_a_distance_of_ones_own_the_switch_and_a_rough_redshift_each_keep_a_row_out(columns, has_environment):
+def test_a_distance_of_ones_own_and_a_rough_redshift_each_keep_a_row_out(columns, has_environment):
     found = galaxies_at(VIRGO, [1500, 1500], **{name: [value, np.nan] for name, value in columns.items()})
     assert Flag.GROUP_DISTANCE.within(found.flags).tolist() == [False, True]
     assert found.distance_mpc[0] > 19
     assert np.isfinite(found.features["environment"]).tolist() == [has_environment, True]
+
+
+def test_the_switch_keeps_every_row_out():
+    found = galaxies_at(VIRGO, 1500, **{NO_ENVIRONMENT: 1})
+    assert Flag.GROUP_DISTANCE.within(found.flags).tolist() == [False]
+    assert found.distance_mpc[0] > 19
+    assert "environment" not in found.features
 
 
 def test_masses_at_a_stated_distance_move_to_the_groups():

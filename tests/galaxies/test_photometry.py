@@ -6,6 +6,7 @@ from gdpyc import DustMap
 
 import hifrac
 from benchmarks.synthetic import ab_magnitudes, observed
+from hifrac.catalogues.boundary import to_measurements
 from hifrac.fitting.spectra import CURVES, kcorrect_templates
 from hifrac.galaxies.bands import BANDS, COLOURS
 from hifrac.galaxies.filters import APERTURES, SYSTEMS, USUAL_FILTERS
@@ -18,7 +19,7 @@ HERE_MPC = 0.1  # too near for any K-correction; its distance modulus is 20
 
 def galaxies(**columns):
     arrays = np.broadcast_arrays(*(np.atleast_1d(np.array(value, float)) for value in columns.values()))
-    return derive(dict(zip(columns, arrays, strict=True)))
+    return derive(to_measurements(dict(zip(columns, arrays, strict=True))))
 
 
 @pytest.fixture(scope="module")
@@ -132,9 +133,11 @@ def test_a_row_does_not_depend_on_the_gaps_and_systems_of_the_others():
     columns = {"redshift": rng.uniform(0.001, 0.5, 3000), "photometry": rng.integers(len(SYSTEMS), size=3000) * 1.0}
     for name, band in BANDS.items():
         columns[f"mag_{name}"] = np.where(rng.random(3000) < 0.5, 19 + band.typical_minus_r, np.nan)
-    whole = derive(columns).feature_matrices(["absmag_r", *COLOURS])
+    whole = derive(to_measurements(columns)).feature_matrices(["absmag_r", *COLOURS])
     for row in range(0, 3000, 150):
-        alone = derive({name: values[[row]] for name, values in columns.items() if np.isfinite(values[row])})
+        alone = derive(
+            to_measurements({name: values[[row]] for name, values in columns.items() if np.isfinite(values[row])})
+        )
         np.testing.assert_allclose(
             alone.feature_matrices(["absmag_r", *COLOURS]), np.array(whole)[..., [row]], atol=1e-5
         )

@@ -4,6 +4,7 @@ import pytest
 from astropy.coordinates import SkyCoord
 from astropy.cosmology import FlatLambdaCDM
 
+from hifrac.catalogues.boundary import to_measurements
 from hifrac.galaxies.flags import Flag
 from hifrac.galaxies.properties import derive
 
@@ -12,7 +13,7 @@ COSMOLOGY = FlatLambdaCDM(H0=70, Om0=0.3)
 
 def galaxies(**columns):
     arrays = np.broadcast_arrays(*(np.atleast_1d(np.array(value, float)) for value in columns.values()))
-    return derive(dict(zip(columns, arrays, strict=True)))
+    return derive(to_measurements(dict(zip(columns, arrays, strict=True))))
 
 
 def test_distances_and_sizes_are_astropys():

@@ -15,11 +15,14 @@ def forecast(**columns):
 
 
 def test_a_set_power_moves_the_mass_and_adds_no_error():
-    found = forecast(**SPIRAL, redshift=[0.027, 0.4, 0.4], evolution=[0, 0, 2])
-    near, unevolved, evolved = found.mixture.median()
+    constant = forecast(**SPIRAL, redshift=[0.027, 0.4], evolution=0)
+    growing = forecast(**SPIRAL, redshift=0.4, evolution=2)
+    near, unevolved = constant.mixture.median()
+    (evolved,) = growing.mixture.median()
     assert (unevolved, evolved) == pytest.approx((near, near + 2 * np.log10(1.4 / 1.027)), abs=2e-3)
-    assert np.ptp(found.mixture.std()) < 2e-3
-    assert not found.flags.any()
+    assert np.ptp([*constant.mixture.std(), *growing.mixture.std()]) < 2e-3
+    assert not constant.flags.any()
+    assert not growing.flags.any()
 
 
 def test_the_prior_widens_and_flags_distant_rows():

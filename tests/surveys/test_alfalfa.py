@@ -7,6 +7,7 @@ from scipy.stats import norm
 
 from benchmarks import alfalfa_footprint, match_accuracy
 from benchmarks.alfalfa_completeness import log_completeness_line
+from hifrac.catalogues.boundary import to_measurements
 from hifrac.galaxies import hi
 from hifrac.galaxies.properties import derive
 from hifrac.sky.crossmatch import crossmatch
@@ -16,7 +17,9 @@ from hifrac.surveys.hi_records import Status
 
 
 def galaxies(**columns):
-    return derive(dict(zip(columns, np.broadcast_arrays(*map(np.atleast_1d, columns.values())), strict=True)))
+    return derive(
+        to_measurements(dict(zip(columns, np.broadcast_arrays(*map(np.atleast_1d, columns.values())), strict=True)))
+    )
 
 
 @pytest.fixture(scope="module")
@@ -118,7 +121,9 @@ def test_strips_come_from_the_grid_list_and_hold_the_sources(sources):
 def test_threshold_forecasts_which_xgass_galaxies_alfalfa_lists(real_data, sources):
     xgass = Table.read(real_data / "xgass/xGASS_representative_sample.fits")
     names = {"ra": "RA", "dec": "DEC", "redshift": "zSDSS", "log_mstar": "lgMstar", "axis_ratio": "expAB_r"}
-    found = match_alfalfa(derive({ours: np.array(xgass[theirs], float) for ours, theirs in names.items()}), sources)
+    found = match_alfalfa(
+        derive(to_measurements({ours: np.array(xgass[theirs], float) for ours, theirs in names.items()})), sources
+    )
     rows = found.fair & (xgass["HIconf_flag"] < 1)
     forecast = norm.cdf(xgass["lgMHI"][rows], found.log_mhi_limit[rows], found.softness_dex[rows])
     assert forecast.mean() == pytest.approx(np.mean(found.status[rows] == Status.DETECTED), abs=0.06)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import hifrac
+from hifrac.catalogues.boundary import to_measurements
 from hifrac.surveys.same_galaxy import find_duplicates
 
 ARCSEC = 1 / 3600
@@ -13,7 +14,7 @@ GALAXY = {"ra": 150.12345, "dec": 20.54321, "redshift": 0.03, "mag_r": 16.0, "ma
 
 def counted(*changes):
     rows = pd.DataFrame([GALAXY | change for change in changes])
-    return find_duplicates({name: rows[name].to_numpy(float) for name in rows}).first.tolist()
+    return find_duplicates(to_measurements({name: rows[name].to_numpy(float) for name in rows})).first.tolist()
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import hifrac
+from hifrac.catalogues.boundary import to_measurements
 from hifrac.galaxies.flags import Flag
 from hifrac.surveys.join import galaxy_numbers
 from hifrac.surveys.survey import Survey
@@ -13,7 +14,7 @@ from hifrac.validation.summary import summarise
 def simulated(name, ra, detections_only=False, **columns):
     columns = {"ra": ra, "dec": 10, "redshift": 0.02, "log_mstar": 9.5, "log_mhi_limit": 9.0} | columns
     arrays = dict(zip(columns, np.broadcast_arrays(*(np.array(v, float) for v in columns.values())), strict=True))
-    return Survey(name, arrays, 0.0, np.ones(len(ra), bool), detections_only=detections_only)
+    return Survey(name, to_measurements(arrays), 0.0, np.ones(len(ra), bool), detections_only=detections_only)
 
 
 @pytest.fixture
@@ -59,7 +60,7 @@ def test_real_surveys_have_their_published_counts(real_data):
 
 @pytest.mark.parametrize("name", ["xgass", "resolve", "sdss_lowz", "eco", "durbala"])
 def test_shipped_model_is_sane_on_each_survey(real_data, name):
-    forecast = hifrac.load().forecast(load_training_set().surveys[name].columns)
+    forecast = hifrac.load().forecast(load_training_set().surveys[name].measurements)
     assert np.nanmax(forecast.mixture.ppf(0.975)) < 11.3
     assert np.mean(forecast.flags & Flag.OUT_OF_DOMAIN > 0) < 0.02
 

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 import hifrac
+from hifrac.catalogues.boundary import to_measurements
 from hifrac.fitting.recipe import RECIPES
 from hifrac.paper.config import merge_nested
 from hifrac.settings import read_yaml
@@ -38,7 +39,7 @@ def simulated(name, _):
         "log_mhi": np.where(log_mhi > limit, log_mhi, np.nan),
         "log_mhi_limit": limit,
     }
-    survey = Survey(name, columns, 0.0, np.ones(2000, bool))
+    survey = Survey(name, to_measurements(columns), 0.0, np.ones(2000, bool))
     if name != "durbala":
         return survey
     return Survey(name, survey.rows(log_mhi > limit), 0.0, survey.scored[log_mhi > limit], detections_only=True)

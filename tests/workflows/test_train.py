@@ -65,7 +65,7 @@ def test_adapting_undoes_shifted_photometry_for_any_set_of_inputs(cli, survey, t
         return np.mean(adapted.forecast(adapted_columns(frame)).flags & 32 > 0)
 
     def adapted_columns(frame):
-        return read_catalog(frame, 1, StatedDepth(), adapted.features).survey.columns
+        return read_catalog(frame, 1, StatedDepth(), adapted.features).survey.measurements
 
     assert outside(shifted(fresh)) < 0.03
     assert outside(shifted(fresh).assign(modelMag_i=fresh["modelMag_i"] - 1.2)) > 0.8

@@ -1,4 +1,4 @@
-"""A whole catalogue's inputs, in memory or on disk, and its rows again for the output."""
+"""A whole catalogue's measurements, in memory or on disk, and its rows again for the output."""
 
 import math
 import os
@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from hifrac.catalogues.boundary import to_measurements
 from hifrac.catalogues.choices import their_column
 from hifrac.catalogues.header import Header
 from hifrac.catalogues.options import NO_OPTIONS, ReadingOptions
-from hifrac.catalogues.reading import ColumnReading, Columns, read_columns
+from hifrac.catalogues.reading import ColumnReading, read_columns
 from hifrac.errors import HifracError
+from hifrac.galaxies.measurements import Measurements
 from hifrac.tables.arrow import Column, take_rows
 from hifrac.tables.large import SliceableRows, concatenate_on_disk
 from hifrac.tables.memory import Catalog, as_kind_of, is_path
@@ -29,7 +31,7 @@ MOST_HELD_BYTES = 300_000_000
 
 @dataclass(frozen=True)
 class LoadedCatalog:
-    """`inputs` are float64: NaN is absent, and +inf is a bad cell."""
+    """A catalogue that has been read: its `measurements`, and the means to fetch or write its rows again."""
 
     catalog: Catalog
     name: str  # of the file; empty for a table in memory
@@ -37,7 +39,7 @@ class LoadedCatalog:
     header: Header
     options: ReadingOptions
     reading: ColumnReading
-    inputs: Columns
+    measurements: Measurements
     n_rows: int
     _held: pa.Table | None  # None for a large file, which is read again
     _stamp: tuple[int, int] | None
@@ -67,6 +69,11 @@ class LoadedCatalog:
         parts = [[pa.concat_arrays([batch[name]]) for name in names] for _, batch in self._numbered_batches()]
         schema = pa.schema(map(self.schema.field, names))
         return pa.table([pa.chunked_array(chunks) for chunks in zip(*parts, strict=True)], schema)
+
+    def unchecked_inputs(self) -> dict[str, np.ndarray]:
+        """Read the inputs again, as `ColumnReading.apply` gives them: with their impossible values still there."""
+        parts = [self.reading.apply(batch) for _, batch in self._numbered_batches()]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def _take(self, rows: np.ndarray) -> pa.Table:
         wanted = np.zeros(self.n_rows, bool)
@@ -107,8 +114,8 @@ def _at_least_one_batch(source: OpenCatalog) -> Iterator[pa.RecordBatch]:
 
 def _in_memory(
     source: OpenCatalog, reading: ColumnReading, can_reread: bool, most_rows: float
-) -> tuple[Columns, int, pa.Table | None]:
-    """The inputs, the number of rows, and the rows themselves unless they are many and can be read again."""
+) -> tuple[Measurements, int, pa.Table | None]:
+    """The measurements, the number of rows, and the rows themselves unless they are many and can be read again."""
     parts, n_rows, n_bytes = [], 0, 0
     held: list[pa.RecordBatch] = []
     for batch in _at_least_one_batch(source):
@@ -119,7 +126,16 @@ def _in_memory(
         # A view would keep the whole batch alive.
         parts.append({key: values if held else values.copy() for key, values in reading.apply(batch).items()})
     inputs = parts[0] if len(parts) == 1 else {k: np.concatenate([p.pop(k) for p in parts]) for k in list(parts[0])}
-    return inputs, n_rows, pa.Table.from_batches(held) if held else None
+    return to_measurements(inputs), n_rows, pa.Table.from_batches(held) if held else None
+
+
+def _on_disk(source: OpenCatalog, reading: ColumnReading) -> Measurements:
+    """Return the measurements with their arrays in temporary files, holding one batch in memory at a time."""
+    parts = (to_measurements(reading.apply(batch)) for batch in source.batches() if len(batch))
+    first = next(parts, None)
+    if first is None:
+        return to_measurements(reading.apply(source.schema.empty_table()))
+    return first.with_arrays(concatenate_on_disk(part.arrays() for part in chain([first], parts)))
 
 
 def load_catalog(
@@ -136,17 +152,19 @@ def load_catalog(
 ) -> LoadedCatalog:
     """`need` and `raw` are those of `read_columns`, and `output` and `keep_text` those of `open_catalog`.
 
-    `on_disk` is for a file that can be read again: its inputs wait in temporary files, and `most_rows` does not apply.
+    `on_disk` is for a file that can be read again: its arrays wait in temporary files, and `most_rows` does not apply.
     """
     with open_catalog(catalog, output=output, keep_text=keep_text) as source:
         stamp, header, reading = file_stamp(catalog), Header(source), read_columns(source, options, raw=raw, need=need)
         if not quiet:
             reading.announce()
         if on_disk:
-            inputs = concatenate_on_disk(map(reading.apply, source.batches()))
-            n_rows, held = len(next(iter(inputs.values()), ())), None
+            measurements = _on_disk(source, reading)
+            n_rows, held = len(measurements), None
         else:
-            inputs, n_rows, held = _in_memory(source, reading, stamp is not None, most_rows)
+            measurements, n_rows, held = _in_memory(source, reading, stamp is not None, most_rows)
     name = Path(source.label).name if is_path(catalog) else ""
     keep_text = keep_text or (output is not None and is_plain_text(output))
-    return LoadedCatalog(catalog, name, source.schema, header, options, reading, inputs, n_rows, held, stamp, keep_text)
+    return LoadedCatalog(
+        catalog, name, source.schema, header, options, reading, measurements, n_rows, held, stamp, keep_text
+    )

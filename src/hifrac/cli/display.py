@@ -59,6 +59,7 @@ def show_predictions(
     catalog: "Catalog", is_one_galaxy: bool, model: str = "population", **options: "Unpack[ReadingOptions]"
 ) -> None:
     """Print the main predictions for the first rows of a catalogue. For one galaxy, also print what each input adds."""
+    from hifrac.catalogues.boundary import to_measurements
     from hifrac.models.explanation import explained
     from hifrac.models.model import load
     from hifrac.models.predictor import read_inputs
@@ -83,7 +84,8 @@ def show_predictions(
         if unread := [name for name in source.schema.names if name not in reading.source_columns]:
             notes.warning("Not read: %s", ", ".join(unread))
         if batch["log_mhi_p50"].null_count == 0:
-            print(f"\n{explained(loaded_model, reading.apply(source.read_all()))}")
+            measurements = to_measurements(reading.apply(source.read_all()))
+            print(f"\n{explained(loaded_model, measurements)}")
     if n_rows > most_rows:
         notes.info("Showing %s of %s rows. Use -o FILE for all rows and columns.", f"{most_rows:,}", f"{n_rows:,}")
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 # Where a row has neither an extinction nor a position: the mean and scatter over surveys of high Galactic latitude.
 TYPICAL_EBV, EBV_SCATTER = 0.03, 0.03
+# No galaxy is fainter than this, in any band.
+FAINTEST_ABSMAG = -4
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from hifrac.cosmology import LIGHT_SPEED_KMS, luminosity_distance_mpc, redshift_at
 from hifrac.galaxies.flags import Flag
-from hifrac.galaxies.inputs import CheckedInputs, first_known, or_else
+from hifrac.galaxies.measurements import Measurements, first_known, or_else
 from hifrac.galaxies.spectra import MAX_REDSHIFT
 
 DEX_PER_RELATIVE_ERROR = 0.4343  # 1 / ln 10
@@ -39,30 +39,35 @@ class Distances:
     cmb_redshift: np.ndarray  # the galaxy's own, even where that is negative or a distance wins
 
 
-def distances(inputs: CheckedInputs) -> Distances:
+def distances(measurements: Measurements) -> Distances:
     """A distance column wins. Otherwise the redshift goes to the CMB frame, where there are positions."""
-    given, heliocentric = inputs.filled(inputs("distance_mpc")), inputs.filled(inputs("redshift"))
-    ra, dec = inputs("ra"), inputs("dec")
+    given = measurements.filled(measurements.distance_mpc.value)
+    heliocentric = measurements.filled(measurements.redshift.value)
+    ra, dec = measurements.ra_deg.value, measurements.dec_deg.value
     z = own_z = heliocentric if ra is None or dec is None else cmb_redshift(heliocentric, ra, dec)
     from_redshift = np.isnan(given)
     no_distance = from_redshift & (np.minimum(z, heliocentric) <= 0)
     z = np.where(no_distance, np.nan, z)
-    distance = inputs.filled(first_known(inputs("distance_mpc"), luminosity_distance_mpc(z, heliocentric)))
+    distance = measurements.filled(
+        first_known(measurements.distance_mpc.value, luminosity_distance_mpc(z, heliocentric))
+    )
     z = np.where(from_redshift, z, np.nan)  # The rest may be 0, and are filled from their distances.
-    relative_error = inputs.filled(inputs("redshift_err")) / z
+    relative_error = measurements.filled(measurements.redshift.error) / z
     nearby = from_redshift & (np.minimum(z, heliocentric) < NEARBY_KMS / LIGHT_SPEED_KMS)
     relative_error = np.sqrt(or_else(relative_error, 0) ** 2 + unlearnt_peculiar_variance(LIGHT_SPEED_KMS * z))
     too_far = heliocentric > MAX_REDSHIFT
     if not from_redshift.all():
         z = np.where(from_redshift, z, redshift_at(given))
         too_far |= ~from_redshift & (z > MAX_REDSHIFT)
-        declared = or_else(inputs.filled(inputs("distance_mpc_err")) / given, 0)
+        declared = or_else(measurements.filled(measurements.distance_mpc.error) / given, 0)
         relative_error = np.where(from_redshift, relative_error, declared)
     flags = Flag.NO_DISTANCE.where(no_distance) | Flag.TOO_FAR.where(too_far) | Flag.NEARBY.where(nearby)
-    if inputs.is_not_galaxy.any():
-        flags |= Flag.NOT_GALAXY.where(inputs.is_not_galaxy)
-    if inputs.has_distance_conflict.any():
-        flags |= Flag.DISTANCE_CONFLICT.where(inputs.has_distance_conflict)
-        distance = np.where(inputs.has_distance_conflict, np.nan, distance)
+    if measurements.is_not_galaxy is not None:
+        flags |= Flag.NOT_GALAXY.where(measurements.is_not_galaxy)
+    if measurements.has_distance_conflict is not None:
+        # A star or a quasar has no distance left to be in conflict.
+        is_conflict = measurements.has_distance_conflict & ~Flag.NOT_GALAXY.within(flags)
+        flags |= Flag.DISTANCE_CONFLICT.where(is_conflict)
+        distance = np.where(is_conflict, np.nan, distance)
     error_dex = np.minimum(relative_error, 1) * DEX_PER_RELATIVE_ERROR
     return Distances(np.where(too_far, np.nan, distance), np.minimum(z, MAX_REDSHIFT), error_dex, flags, own_z)

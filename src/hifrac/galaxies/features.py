@@ -3,23 +3,33 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hifrac.catalogues.known.offsets import MAJOR_TO_PETROSIAN, TYPICAL_AXIS_RATIO
-from hifrac.catalogues.quantities import APERTURE
-from hifrac.catalogues.reading import RAW_PREFIX
 from hifrac.cosmology import kpc_per_arcsec
 from hifrac.galaxies.bands import COLOURS
 from hifrac.galaxies.distances import DEX_PER_RELATIVE_ERROR, Distances
 from hifrac.galaxies.filters import APERTURES, USUAL_FILTERS
-from hifrac.galaxies.inputs import CheckedInputs, Measured, Values, best_of, combined, given, or_else
+from hifrac.galaxies.measurements import (
+    EXTRA_COLUMN_PREFIX,
+    Measured,
+    Measurements,
+    Values,
+    first_measured,
+    in_quadrature,
+    or_else,
+    without_impossible,
+)
 from hifrac.galaxies.photometry import Photometry
 from hifrac.galaxies.spectra import REST_FRAME, Spectra
 from hifrac.sky.groups import LARGEST_ERROR
 
 POSSIBLE_CONCENTRATION = (1, 12)
+# From a radius along the major axis, such as RESOLVE's, a Petrosian one is radius × factor × (b/a)**power.
+MAJOR_TO_PETROSIAN = {"r50": (0.79, 0.2), "r90": (0.68, 0.05)}
+# For the conversions that need a b/a, where there is none.
+TYPICAL_AXIS_RATIO = 0.55
 # How an isophote shrinks as the galaxy is dimmed (de Vaucouleurs et al. 1991).
 LOG_D25_PER_MAG = 0.09
 # It tells a survey's flux limit, so only a model of detections takes it.
@@ -32,11 +42,12 @@ UNKNOWN_ENVIRONMENT = "unknown_environment"
 class Evidence(NamedTuple):
     """What features are worked out from."""
 
-    inputs: CheckedInputs
+    measurements: Measurements
     place: Distances
     light: Photometry
     spectra: Spectra
     environment: Measured
+    log_concentration: Measured
 
 
 @dataclass(frozen=True)
@@ -60,10 +71,6 @@ class Feature:
     share_beside: tuple[str, float] | None = None  # in the rows that have this earlier feature
 
 
-def _as_given(name: str, known: Evidence) -> Measured:
-    return given(known.inputs, name)
-
-
 def _from_light(name: str, known: Evidence) -> Measured:
     return known.light.features.get(name, Measured())
 
@@ -75,63 +82,70 @@ def to_our_distance_dex(their_distance_mpc: Values, place: Distances) -> np.ndar
     return or_else(2 * np.log10(place.luminosity_mpc / their_distance_mpc), 0)
 
 
-def at_our_distance(name: str, known: Evidence) -> Measured:
-    stated = given(known.inputs, name)
-    shift = to_our_distance_dex(known.inputs("log_mstar_distance_mpc"), known.place)
-    return stated if stated.value is None else Measured(stated.value + shift, stated.error)
+def at_our_distance(stated: Measured, known: Evidence) -> Measured:
+    """Return the log of a stellar mass or a star formation rate, moved from the catalogue's distance to ours."""
+    if stated.value is None:
+        return stated
+    shift_dex = to_our_distance_dex(known.measurements.log_mstar_distance_mpc, known.place)
+    return Measured(stated.value + shift_dex, stated.error)
 
 
 def _log_mstar(known: Evidence) -> Measured:
-    mass, offset_dex = at_our_distance("log_mstar", known), known.inputs("log_mstar_offset_dex")
-    return (
-        mass if mass.value is None or offset_dex is None else Measured(mass.value + or_else(offset_dex, 0), mass.error)
-    )
+    mass = at_our_distance(known.measurements.log_mstar, known)
+    offset_dex = known.measurements.log_mstar_offset_dex
+    if mass.value is None or offset_dex is None:
+        return mass
+    return Measured(mass.value + or_else(offset_dex, 0), mass.error)
 
 
-def _log_size_kpc(name: str, known: Evidence) -> Measured:
+def _log_size_kpc(size_kpc: Measured, size_arcsec: Measured, place: Distances) -> Measured:
+    """Return log10 of a size in kpc, with its error in dex. A row's size in kpc wins over its angular one."""
     choices = []
-    for unit in ("kpc", "arcsec"):
-        size = given(known.inputs, f"{name}_{unit}")
+    for size, is_angle in (size_kpc, False), (size_arcsec, True):
         if size.value is not None:
             error_dex = None if size.error is None else DEX_PER_RELATIVE_ERROR * size.error / size.value
-            kpc = 1 if unit == "kpc" else kpc_per_arcsec(known.place.luminosity_mpc, known.place.redshift)
+            kpc = kpc_per_arcsec(place.luminosity_mpc, place.redshift) if is_angle else 1
             choices.append(Measured(np.log10(size.value * kpc), error_dex))
-    return best_of(*choices)
+    return first_measured(*choices)
 
 
 def _log_r50_kpc(known: Evidence) -> Measured:
     """SDSS's circular Petrosian radius, from a circular one or else from the semi-major axis."""
-    radius, major = _log_size_kpc("r50", known), _log_size_kpc("r50_major", known)
+    measurements = known.measurements
+    radius = _log_size_kpc(measurements.r50_kpc, measurements.r50_arcsec, known.place)
+    major = _log_size_kpc(measurements.r50_major_kpc, measurements.r50_major_arcsec, known.place)
     if major.value is not None:
         factor, power = MAJOR_TO_PETROSIAN["r50"]
-        axis_ratio = or_else(known.inputs("axis_ratio"), TYPICAL_AXIS_RATIO)
-        radius = best_of(radius, Measured(major.value + np.log10(factor * axis_ratio**power), major.error))
-    if radius.value is None or known.inputs.setting(APERTURE) is None:
+        axis_ratio = or_else(measurements.axis_ratio.value, TYPICAL_AXIS_RATIO)
+        radius = first_measured(radius, Measured(major.value + np.log10(factor * axis_ratio**power), major.error))
+    if radius.value is None or measurements.aperture is None:
         return radius
     size_dex = np.array([known.spectra.apertures[name].size_dex for name in APERTURES], np.float32)
-    return Measured(radius.value + size_dex[known.inputs.code(APERTURE, 0)], radius.error)
+    return Measured(radius.value + size_dex[measurements.aperture_indices(default=0)], radius.error)
 
 
 def _log_d25_kpc(known: Evidence) -> Measured:
     """As it would be without the Milky Way's dust and the dimming that comes with redshift."""
-    if (size := _log_size_kpc("d25", known)).value is None:
+    size = _log_size_kpc(known.measurements.d25_kpc, known.measurements.d25_arcsec, known.place)
+    if size.value is None:
         return size
     dimming_mag = USUAL_FILTERS["b"].extinction_per_ebv * or_else(known.light.ebv, 0)
     dimming_mag = dimming_mag + 10 * np.log10(1 + or_else(known.place.redshift, 0))
     return Measured(size.value + LOG_D25_PER_MAG * np.minimum(dimming_mag, 3), size.error)
 
 
-def _log_concentration(known: Evidence) -> Measured:
-    """log10(R90/R50), which needs no distance."""
+def log_concentration(measurements: Measurements) -> tuple[Measured, Any]:
+    """Return log10(R90/R50), which needs no distance, and a mask of the rows whose ratio was impossible."""
     choices = []
-    for unit in ("kpc", "arcsec"):
-        r50, r90 = given(known.inputs, f"r50_{unit}"), given(known.inputs, f"r90_{unit}")
+    has_bad_value = np.False_
+    for r50, r90 in (measurements.r50_kpc, measurements.r90_kpc), (measurements.r50_arcsec, measurements.r90_arcsec):
         if r50.value is not None and r90.value is not None:
             pairs = (r50.error, r50.value), (r90.error, r90.value)
             errors = (DEX_PER_RELATIVE_ERROR * error / radius for error, radius in pairs if error is not None)
-            ratio = known.inputs.within(POSSIBLE_CONCENTRATION, r90.value / r50.value)
-            choices.append(Measured(np.log10(ratio), combined(*errors)))
-    return best_of(*choices)
+            ratio, is_impossible = without_impossible(r90.value / r50.value, POSSIBLE_CONCENTRATION)
+            has_bad_value = has_bad_value | is_impossible
+            choices.append(Measured(np.log10(ratio), in_quadrature(*errors)))
+    return first_measured(*choices), has_bad_value
 
 
 _RECORDS = (
@@ -139,15 +153,15 @@ _RECORDS = (
     Feature("log_mstar", _log_mstar, 0.1, 0.04, 2, mass_dex_per_error=0.7, largest_error=0.7),
     *(Feature(name, partial(_from_light, name), c.usual_error, c.zero_point_error) for name, c in COLOURS.items()),
     Feature("log_r50_kpc", _log_r50_kpc, 0.03, 0.015, 1, largest_error=0.35, share=0.55),
-    Feature("log_concentration", _log_concentration, 0.03, 0.005,
+    Feature("log_concentration", lambda known: known.log_concentration, 0.03, 0.005,
             largest_error=0.3, share=0.05, share_beside=("log_r50_kpc", 0.7)),
-    Feature("axis_ratio", partial(_as_given, "axis_ratio"), 0.05,
+    Feature("axis_ratio", lambda known: known.measurements.axis_ratio, 0.05,
             largest_error=0.35, share=0.25, share_beside=("log_r50_kpc", 0.7)),
-    Feature("log_sfr", partial(at_our_distance, "log_sfr"), 0.3, 0.05, 2,
+    Feature("log_sfr", lambda known: at_our_distance(known.measurements.log_sfr, known), 0.3, 0.05, 2,
             largest_error=1.5, share=0.1, share_beside=("log_mstar", 0.5)),
     Feature("log_d25_kpc", _log_d25_kpc, 0.06, 0.02, 1,
             largest_error=0.3, share=0.4, share_beside=("log_r50_kpc", 0.1)),
-    Feature("t_type", partial(_as_given, "t_type"), 1.2, 0.3,
+    Feature("t_type", lambda known: known.measurements.t_type, 1.2, 0.3,
             largest_error=6, share=0.06, share_beside=("log_d25_kpc", 0.65)),
     Feature(ENVIRONMENT, lambda known: known.environment, 0.15, largest_error=LARGEST_ERROR, share=0.6),
 )  # fmt: skip
@@ -160,7 +174,7 @@ SCALE_FEATURES = tuple(name for name, feature in READABLE_FEATURES.items() if fe
 
 def raw_columns_of(features: Sequence[str]) -> tuple[str, ...]:
     """The table's own columns among these."""
-    return tuple(name.removeprefix(RAW_PREFIX) for name in features if name.startswith(RAW_PREFIX))
+    return tuple(name.removeprefix(EXTRA_COLUMN_PREFIX) for name in features if name.startswith(EXTRA_COLUMN_PREFIX))
 
 
 def needs_of(features: Sequence[str]) -> tuple[str, ...]:

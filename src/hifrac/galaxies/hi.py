@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hifrac.catalogues.derived import DISC_THICKNESS, LOG_MASS_PER_FLUX
-
+LOG_MASS_PER_FLUX = math.log10(2.356e5)  # M☉ per Jy km/s at 1 Mpc
+DISC_THICKNESS = 0.2  # the axis ratio of a disc seen edge-on
 GAS_PER_HI = 1.33  # helium
 # α.100's widths are as observed, and its typical redshift stretches them by 0.011 dex.
 LOG_WIDTH_AT_1E10_MSUN, WIDTH_MASS_SLOPE = 2.319 - 0.011, 0.307

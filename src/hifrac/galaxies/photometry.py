@@ -6,11 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from hifrac.catalogues.quantities import APERTURE, INPUTS, PHOTOMETRY
+from hifrac.galaxies.bands import BANDS, FAINTEST_ABSMAG
 from hifrac.galaxies.conversion import Conversion, Groups, conversion
 from hifrac.galaxies.filters import APERTURES
 from hifrac.galaxies.flags import Flag
-from hifrac.galaxies.inputs import CheckedInputs, Measured, Values, or_else
+from hifrac.galaxies.measurements import Measured, Measurements, Values, or_else, without_impossible
 from hifrac.galaxies.observations import observations
 from hifrac.galaxies.spectra import (
     G_R,
@@ -22,6 +22,7 @@ from hifrac.galaxies.spectra import (
     typical_g_r,
 )
 
+POSSIBLE_ABSMAG_R = (BANDS["r"].brightest_absmag, FAINTEST_ABSMAG)
 _MOST_CODES = 2**16  # NumPy sorts integers of this size in linear time.
 _CACHED_ROWS = 2048
 
@@ -72,30 +73,35 @@ def _by_group(maps: np.ndarray, columns: list[Values], order: np.ndarray, starts
     return results
 
 
-def _luminosity(inputs: CheckedInputs, magnitude: np.ndarray, distance_mpc: np.ndarray, how: Conversion,
-                group: np.ndarray, mean_g_r: float) -> np.ndarray:  # fmt: skip
+def _luminosity(
+    magnitude: np.ndarray, distance_mpc: np.ndarray, how: Conversion, group: np.ndarray, mean_g_r: float
+) -> np.ndarray:
     if how.is_apparent.any():
         modulus = 5 * np.log10(distance_mpc) + 25
         magnitude = magnitude - (modulus if how.is_apparent.all() else np.where(how.is_apparent[group], modulus, 0))
     if how.absmag_per_g_r.any():  # Dwarfs are bluer than the mean galaxy.
         magnitude = magnitude + how.absmag_per_g_r.astype(np.float32)[group] * (typical_g_r(magnitude) - mean_g_r)
-    return inputs.within(INPUTS["absmag_r"].possible, magnitude.astype(np.float32))
+    return magnitude.astype(np.float32)
 
 
 def rest_frame(
-    inputs: CheckedInputs, distance_mpc: np.ndarray, redshift: np.ndarray, spectra: Spectra, frame_redshift: float = 0.0
+    measurements: Measurements,
+    distance_mpc: np.ndarray,
+    redshift: np.ndarray,
+    spectra: Spectra,
+    frame_redshift: float = 0.0,
 ) -> Photometry:
     """K-corrects to `frame_redshift`, from beyond it. A row with no redshift is taken to need no correction."""
-    system = inputs.code(PHOTOMETRY, 0)
-    seen = observations(inputs, system)
-    if not (seen.measured and inputs.n_rows):
-        return Photometry(inputs.filled(None))
-    known = [np.isfinite(inputs.filled(measured.value)) for measured in seen.measured.values()]
+    system = measurements.system_indices()
+    seen = observations(measurements)
+    if not (seen.measured and len(measurements)):
+        return Photometry(measurements.filled(None))
+    known = [np.isfinite(measurements.filled(measured.value)) for measured in seen.measured.values()]
     in_sdss = [
         has for what, has in zip(seen.measured, known, strict=True) if what.band in ("u", "g", "r", "i", "z", "nuv")
     ]
     is_sdss = (system == 0) & np.any(in_sdss, axis=0)
-    aperture = inputs.code(APERTURE, np.where(is_sdss, 0, APERTURES.index("unmeasured")))
+    aperture = measurements.aperture_indices(np.where(is_sdss, 0, APERTURES.index("unmeasured")))
     if not frame_redshift and any(what.kind == "absmag" for what in seen.measured):
         absolute, apparent = (
             np.any([has for what, has in zip(seen.measured, known, strict=True) if what.kind in kinds], axis=0)
@@ -104,7 +110,7 @@ def rest_frame(
         redshift = np.where(absolute & ~apparent, np.nan, redshift)  # Such a row's colours are in the rest frame too.
     steps = np.clip(or_else(redshift, 0) / np.float32(REDSHIFT_STEP), 0, len(REDSHIFT_KNOTS) - 1.0001)
     knot = steps.astype(np.int32)
-    order, starts, group = _grouped([knot, system, aperture, *known], inputs.n_rows)
+    order, starts, group = _grouped([knot, system, aperture, *known], len(measurements))
     first, back = order[starts[:-1]], np.empty_like(order)
     back[order] = np.arange(len(order))
     system, aperture = (np.broadcast_to(label, len(order))[first] for label in (system, aperture))
@@ -116,7 +122,9 @@ def rest_frame(
     columns = [measured.value for measured in seen.measured.values()]
     at_knot, changes = np.split(_by_group(np.hstack([lower, change]), columns, order, starts), 2)
     magnitude, *colours, g_r = (at_knot + (steps - knot).astype(np.float32)[order] * changes).take(back, axis=1)
-    values = [_luminosity(inputs, magnitude, distance_mpc, how, group, spectra.features[0, G_R, 0]), *colours]
+    absmag_r = _luminosity(magnitude, distance_mpc, how, group, spectra.features[0, G_R, 0])
+    absmag_r, is_impossible = without_impossible(absmag_r, POSSIBLE_ABSMAG_R)
+    values = [absmag_r, *colours]
 
     errors: list[Values] = [None] * len(REST_FRAME)
     variances = [None if measured.error is None else measured.error**2 for measured in seen.measured.values()]
@@ -125,7 +133,7 @@ def rest_frame(
         errors = [*np.sqrt(_by_group(squares, variances, order, starts)).take(back, axis=1)]
     is_measured = np.isfinite(lower[:, :-1, -1])
     dex_per_redshift: np.ndarray | float = 0.0
-    if inputs("redshift_err") is not None:
+    if measurements.redshift.error is not None:
         moves = MASS_DEX_PER_MAG[0] * or_else(changes[0], 0) + MASS_DEX_PER_MAG[G_R] * or_else(changes[-1], 0)
         dex_per_redshift = np.where(np.isnan(redshift), 0, moves[back] / REDSHIFT_STEP)
     return Photometry(
@@ -135,6 +143,6 @@ def rest_frame(
         dex_per_redshift,
         0.0 if seen.ebv.error is None else seen.ebv.error * how.dex_per_ebv.astype(np.float32)[group],
         how.aperture_error_dex.astype(np.float32)[group] if how.aperture_error_dex.any() else 0.0,
-        Flag.OBSCURED.where(seen.is_obscured),
+        Flag.OBSCURED.where(seen.is_obscured) | Flag.BAD_VALUE.where(seen.has_bad_value | is_impossible),
         seen.ebv.value,
     )

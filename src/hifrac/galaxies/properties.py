@@ -1,7 +1,7 @@
-"""The one way from a catalogue's columns to physical quantities, for training and prediction alike."""
+"""The one way from a catalogue's measurements to physical quantities, for training and prediction alike."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -9,8 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from hifrac.catalogues.quantities import EVOLUTION
-from hifrac.catalogues.reading import RAW_PREFIX
 from hifrac.cosmology import LIGHT_SPEED_KMS
 from hifrac.galaxies.distances import Distances, distances
 from hifrac.galaxies.features import (
@@ -20,10 +18,11 @@ from hifrac.galaxies.features import (
     OBSERVED_TO_REDSHIFT,
     Evidence,
     at_our_distance,
+    log_concentration,
     to_our_distance_dex,
 )
 from hifrac.galaxies.flags import Flag
-from hifrac.galaxies.inputs import CheckedInputs, Measured, first_known, or_else
+from hifrac.galaxies.measurements import EXTRA_COLUMN_PREFIX, Measured, Measurements, Values, first_known, or_else
 from hifrac.galaxies.membership import among_groups
 from hifrac.galaxies.photometry import Photometry, rest_frame
 from hifrac.galaxies.spectra import Spectra, shipped_spectra
@@ -33,6 +32,9 @@ from hifrac.galaxies.stellar_mass import photometric_log_mstar
 MASS_DEX_PER_DISTANCE_DEX = 1.5
 # Beyond this a K-correction's slope says nothing.
 LARGEST_REDSHIFT_ERROR = 0.15
+# Paths in `Measurements`: the arrays that `prepared` leaves alone, and the others that keep their double precision.
+_KEPT_AS_GIVEN = ("ra_deg.", "dec_deg.", "extra_columns.")
+_HI_MASSES = ("hi.log_mass.", "hi.log_limit")
 
 
 @dataclass(frozen=True)
@@ -83,23 +85,41 @@ class Galaxies:
         return matrices[0], matrices[1]
 
 
-def _mass_error_dex(inputs: CheckedInputs, place: Distances, light: Photometry) -> np.ndarray:
+def _mass_error_dex(measurements: Measurements, place: Distances, light: Photometry) -> np.ndarray:
     """A redshift that is too high makes a galaxy both brighter and bluer, so those two errors add in step."""
     variance = (MASS_DEX_PER_DISTANCE_DEX * place.error_dex) ** 2 + or_else(np.asarray(light.dust_error_dex), 0) ** 2
-    if (redshift_err := inputs("redshift_err")) is not None:
+    if (redshift_err := measurements.redshift.error) is not None:
         by_colours = or_else(light.dex_per_redshift * np.minimum(redshift_err, LARGEST_REDSHIFT_ERROR), 0)
-        by_distance = np.where(np.isnan(inputs.filled(inputs("distance_mpc"))), place.error_dex, 0)
+        by_distance = np.where(np.isnan(measurements.filled(measurements.distance_mpc.value)), place.error_dex, 0)
         variance = variance + by_colours * (by_colours + 2 * MASS_DEX_PER_DISTANCE_DEX * by_distance)
     return np.sqrt(np.fmax(variance, 0), dtype=np.float32)
 
 
-def derive(columns: Mapping[str, np.ndarray], spectra: Spectra | None = None) -> Galaxies:
-    """Physical quantities for every row of recognised columns. Each row depends on itself alone."""
-    inputs, spectra = CheckedInputs(columns), spectra or shipped_spectra()
-    environment, place = among_groups(inputs, distances(inputs), spectra)
-    light_at = partial(rest_frame, inputs, place.luminosity_mpc, place.redshift, spectra)
+def prepared(measurements: Measurements) -> Measurements:
+    """Return the measurements as the steps of `derive` take them.
+
+    All but positions, HI masses and extra columns are in single precision, which is ample and twice as fast. A star
+    or a quasar keeps only its position and extra columns, so that nothing of it reaches a plan, a total or a fit.
+    """
+    is_not_galaxy = measurements.is_not_galaxy
+    has_stars = is_not_galaxy is not None and is_not_galaxy.any()
+    arrays = {}
+    for path, values in measurements.arrays().items():
+        if values.dtype.kind == "f" and not path.startswith(_KEPT_AS_GIVEN):
+            converted = values if path.startswith(_HI_MASSES) else values.astype(np.float32)
+            arrays[path] = np.where(np.asarray(is_not_galaxy), np.nan, converted) if has_stars else converted
+    return measurements.with_arrays(arrays)
+
+
+def derive(measurements: Measurements, spectra: Spectra | None = None) -> Galaxies:
+    """Return the physical quantities of every row. Each row's result depends on that row alone."""
+    measurements = prepared(measurements)
+    spectra = spectra or shipped_spectra()
+    environment, place, measurements = among_groups(measurements, distances(measurements), spectra)
+    light_at = partial(rest_frame, measurements, place.luminosity_mpc, place.redshift, spectra)
     light = light_at(0.0)
-    known = Evidence(inputs, place, light, spectra, environment)
+    concentration, has_bad_concentration = log_concentration(measurements)
+    known = Evidence(measurements, place, light, spectra, environment, concentration)
     measured = {name: feature.measure(known) for name, feature in FEATURES.items()}
     features = {name: m.value for name, m in measured.items() if m.value is not None}
     errors = {
@@ -108,34 +128,39 @@ def derive(columns: Mapping[str, np.ndarray], spectra: Spectra | None = None) ->
         if m.error is not None
     }
     errors |= {name: np.hypot(or_else(errors.get(name), 0), error) for name, error in light.conversion_errors.items()}
-    features |= {name: values for name, values in columns.items() if name.startswith(RAW_PREFIX)}
-    from_light = photometric_log_mstar(inputs.filled(features.get("absmag_r")), light.g_r)
+    features |= {EXTRA_COLUMN_PREFIX + name: values for name, values in measurements.extra_columns.items()}
+    filled = measurements.filled
+    from_light = photometric_log_mstar(filled(features.get("absmag_r")), light.g_r)
 
-    def hi_column(name: str) -> np.ndarray:
-        if (checked := inputs(name)) is None:
-            return inputs.filled(None)
-        shift = 0 if name.endswith("_err") else to_our_distance_dex(inputs("log_mhi_distance_mpc"), place)
-        return np.where(np.isnan(checked), np.nan, columns[name] + shift)
+    hi = measurements.hi
+    hi_shift_dex = to_our_distance_dex(hi.distance_mpc, place)
+    has_bad_value = measurements.has_bad_value | has_bad_concentration
+    if hi.has_bad_value is not None:
+        has_bad_value |= hi.has_bad_value
+
+    def hi_column(values: Values, shift_dex: np.ndarray | int) -> np.ndarray:
+        """Return a new array even with no shift, so that `Galaxies` holds no view of the user's table."""
+        return filled(None) if values is None else values + shift_dex
 
     return Galaxies(
-        ra=inputs.filled(inputs("ra")),
-        dec=inputs.filled(inputs("dec")),
-        cz_kms=inputs.filled(inputs("redshift")) * LIGHT_SPEED_KMS,
-        redshift=inputs.filled(first_known(inputs("redshift"), place.redshift)),
-        redshift_err=inputs.filled(inputs("redshift_err")),
+        ra=filled(measurements.ra_deg.value),
+        dec=filled(measurements.dec_deg.value),
+        cz_kms=filled(measurements.redshift.value) * LIGHT_SPEED_KMS,
+        redshift=filled(first_known(measurements.redshift.value, place.redshift)),
+        redshift_err=filled(measurements.redshift.error),
         distance_mpc=place.luminosity_mpc,
-        mass_err_dex=_mass_error_dex(inputs, place, light),
-        aperture_err_dex=inputs.filled(np.asarray(light.aperture_error_dex, np.float32)),
-        evolution=inputs.filled(inputs.setting(EVOLUTION)),
-        log_mstar=inputs.filled(first_known(at_our_distance("log_mstar", known).value, from_light)),
+        mass_err_dex=_mass_error_dex(measurements, place, light),
+        aperture_err_dex=filled(np.asarray(light.aperture_error_dex, np.float32)),
+        evolution=filled(None if measurements.evolution is None else np.asarray(measurements.evolution, float)),
+        log_mstar=filled(first_known(at_our_distance(measurements.log_mstar, known).value, from_light)),
         colour=light.g_r,
-        r50_kpc=np.exp(math.log(10) * inputs.filled(features.get("log_r50_kpc"))),
-        axis_ratio=np.minimum(inputs.filled(inputs("axis_ratio")), 1),
-        log_mhi=hi_column("log_mhi"),
-        log_mhi_err=hi_column("log_mhi_err"),
-        log_mhi_limit=hi_column("log_mhi_limit"),
+        r50_kpc=np.exp(math.log(10) * filled(features.get("log_r50_kpc"))),
+        axis_ratio=np.minimum(filled(measurements.axis_ratio.value), 1),
+        log_mhi=hi_column(hi.log_mass.value, hi_shift_dex),
+        log_mhi_err=hi_column(hi.log_mass.error, 0),
+        log_mhi_limit=hi_column(hi.log_limit, hi_shift_dex),
         features=features,
         errors=errors,
-        flags=place.flags | light.flags | Flag.BAD_VALUE.where(inputs.has_bad_value),
+        flags=place.flags | light.flags | Flag.BAD_VALUE.where(has_bad_value),
         light_at=light_at,
     )

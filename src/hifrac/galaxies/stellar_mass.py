@@ -2,10 +2,20 @@
 
 import numpy as np
 
-from hifrac.catalogues.known.offsets import MASS_SCALES_DEX
-from hifrac.galaxies.inputs import or_else
+from hifrac.galaxies.measurements import or_else
 from hifrac.galaxies.spectra import colour_at, typical_g_r
 
+# What to add to log M* on each scale to reach MPA-JHU's. The initial mass functions follow Madau & Dickinson (2014).
+MASS_SCALES_DEX = {
+    "mpa-jhu": 0.0,
+    "kroupa": 0.0,
+    "chabrier": 0.03,
+    "salpeter": -0.18,
+    "taylor": 0.04,
+    "gswlc": -0.09,
+    "resolve": 0.02,
+    "nsa": -0.07,
+}
 # MPA-JHU masses exceed Taylor's by more for giants than for dwarfs: `python -m benchmarks.survey_scales`.
 PIVOT_LOG_MSTAR, EXCESS_PER_DEX, LARGEST_EXCESS_DEX = 9.7, 0.08, 0.07
 

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from hifrac.catalogues.reading import RAW_PREFIX, Columns
+from hifrac.catalogues.boundary import to_inputs, to_measurements
 from hifrac.errors import HifracError
 from hifrac.galaxies.bands import INPUT_COLOURS, NEAREST_TO_R
 from hifrac.galaxies.features import ENVIRONMENT
 from hifrac.galaxies.flags import Flag
+from hifrac.galaxies.measurements import EXTRA_COLUMN_PREFIX, Measurements
 from hifrac.galaxies.properties import derive
 from hifrac.models.mixture import Mixture
 from hifrac.models.predictor import Predictor, forecast_galaxies
@@ -68,16 +69,18 @@ class Explanation:
         return ax
 
 
-def explained(model: Predictor, inputs: Columns) -> Explanation:
-    if (n_rows := len(next(iter(inputs.values())))) != 1:
-        raise HifracError(f"explain takes one galaxy, such as table[0], and this has {n_rows:,} rows.")
-    wanted = (*_ORDER, *(RAW_PREFIX + name for name in model.raw_columns))
+def explained(model: Predictor, galaxy: Measurements) -> Explanation:
+    if len(galaxy) != 1:
+        raise HifracError(f"explain takes one galaxy, such as table[0], and this has {len(galaxy):,} rows.")
+    # The steps are labelled with the names that the user knows the inputs by.
+    inputs = to_inputs(galaxy)
+    wanted = (*_ORDER, *(EXTRA_COLUMN_PREFIX + name for name in model.raw_columns))
     names = [name for name in wanted if name in inputs and np.isfinite(inputs[name][0])]
     # A last step adds the surroundings.
     step = np.arange(len(names) + 1)
     columns = {name: np.repeat(values, len(step)) for name, values in inputs.items()}
     columns |= {name: np.where(step >= first, columns[name], np.nan) for first, name in enumerate(names)}
-    galaxies = derive(columns)
+    galaxies = derive(to_measurements(columns))
     environment = np.where(step == len(names), galaxies.feature_arrays([ENVIRONMENT])[0][0], np.nan)
     forecast = forecast_galaxies(model, replace(galaxies, features=galaxies.features | {ENVIRONMENT: environment}))
     shown = np.isfinite(forecast.mixture.mean())
@@ -86,6 +89,6 @@ def explained(model: Predictor, inputs: Columns) -> Explanation:
         raise HifracError(f"This galaxy has no result: {'; '.join(reasons)}.")
     shown[-1] = np.isfinite(environment[-1]) and ENVIRONMENT in model.features
     # An input that gives no result by itself is named with the next.
-    labels, ends = [name.removeprefix(RAW_PREFIX) for name in (*names, ENVIRONMENT)], np.flatnonzero(shown) + 1
+    labels, ends = [name.removeprefix(EXTRA_COLUMN_PREFIX) for name in (*names, ENVIRONMENT)], np.flatnonzero(shown) + 1
     added = [", ".join(labels[start:end]) for start, end in zip([0, *ends], ends, strict=False)]
     return Explanation(added, forecast.mixture[shown])

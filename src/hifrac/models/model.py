@@ -9,6 +9,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from hifrac.catalogues.boundary import to_measurements
 from hifrac.catalogues.loading import load_catalog
 from hifrac.catalogues.options import OptionsBesideColumns, ReadingOptions, takes_reading_options
 from hifrac.errors import HifracError
@@ -144,7 +145,9 @@ class Model(Predictor):
         (40,)
         """
         all_options: ReadingOptions = {"columns": columns, **options}
-        return self.forecast(load_catalog(table, all_options, need=self.needs, raw=self.raw_columns).inputs).mixture
+        return self.forecast(
+            load_catalog(table, all_options, need=self.needs, raw=self.raw_columns).measurements
+        ).mixture
 
     @takes_reading_options
     def mean_and_std(
@@ -174,7 +177,9 @@ class Model(Predictor):
         with open_catalog(table) as source:
             reading = read_inputs(self, source, all_options)
             chunks = map_chunks(
-                lambda rows: predict_moments(self, reading.apply(rows)), source.batches(), PREDICTED_AT_ONCE
+                lambda rows: predict_moments(self, to_measurements(reading.apply(rows))),
+                source.batches(),
+                PREDICTED_AT_ONCE,
             )
             return np.hstack([np.empty((2, 0), np.float32), *chunks])
 
@@ -204,7 +209,7 @@ class Model(Predictor):
         ['mag_r', 'mag_g']
         """
         all_options: ReadingOptions = {"columns": columns, **options}
-        return explained(self, load_catalog(galaxy, all_options, need=self.needs, raw=self.raw_columns).inputs)
+        return explained(self, load_catalog(galaxy, all_options, need=self.needs, raw=self.raw_columns).measurements)
 
 
 def _read(path: Path) -> Model:

@@ -1,6 +1,6 @@
 """The way from a table's inputs through a model file to results, a chunk of rows at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any
@@ -10,10 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from hifrac import __version__
+from hifrac.catalogues.boundary import to_measurements
 from hifrac.catalogues.options import ReadingOptions
-from hifrac.catalogues.reading import RAW_PREFIX, ColumnReading, Columns, read_columns
+from hifrac.catalogues.reading import ColumnReading, read_columns
 from hifrac.galaxies.features import DISTANCE_FEATURE, SCALE_FEATURES, needs_of, raw_columns_of
 from hifrac.galaxies.flags import Flag
+from hifrac.galaxies.measurements import Measurements
 from hifrac.galaxies.properties import Galaxies, derive
 from hifrac.models import inference
 from hifrac.models.evolution import FLAGGED_ERROR_DEX
@@ -70,12 +72,12 @@ class Predictor:
         """What a table must hold besides `raw_columns`, in the words of `read_columns`."""
         return needs_of(self.features)
 
-    def forecast(self, inputs: Columns) -> Forecast:
+    def forecast(self, inputs: Mapping[str, np.ndarray] | Measurements) -> Forecast:
         """Each row's distribution, from inputs that are already in hifrac's names and units.
 
         Parameters
         ----------
-        inputs : dict of str to ndarray
+        inputs : dict of str to ndarray, or Measurements
             One array for each input. Nothing is recognised or cross-checked; `distribution` does that for a table.
 
         Returns
@@ -89,7 +91,8 @@ class Predictor:
         >>> len(hifrac.load().forecast({"log_mstar": np.array([9.0, 10.0])}).mixture)
         2
         """
-        return forecast_galaxies(self, derive(inputs))
+        measurements = inputs if isinstance(inputs, Measurements) else to_measurements(inputs)
+        return forecast_galaxies(self, derive(measurements))
 
     def _beyond_training(self, galaxies: Galaxies) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The shift for evolution, the shared error that it and the catalogue's aperture add, and the flags."""
@@ -111,8 +114,6 @@ class Predictor:
         scales = [named[name] for name in SCALE_FEATURES if name in named] or values
         lacking = ~(reduce(np.logical_or, map(np.isfinite, scales)) & np.isfinite(named.get(DISTANCE_FEATURE, 0)))
         flags = galaxies.flags | Flag.NO_INPUT.where(lacking & ~Flag.barred(galaxies.flags))
-        for name in self.raw_columns:
-            flags |= Flag.BAD_VALUE.where(np.isinf(galaxies.features[RAW_PREFIX + name]))
         shift_dex, shared_dex, more_flags = self._beyond_training(galaxies)
         added_dex = np.sqrt(shared_dex**2 + galaxies.mass_err_dex**2) if self.needs else shared_dex
         block = inference.Block(values, errors, shift_dex, added_dex, galaxies.log_mstar)
@@ -126,8 +127,8 @@ def forecast_galaxies(model: Predictor, galaxies: Galaxies) -> Forecast:
     return Forecast(mixture, galaxies, _merged(flags, model_flags), model.label, shared_dex)
 
 
-def predict_moments(model: Predictor, inputs: Columns) -> np.ndarray:
-    return _blanked(*model._run(inference.mean_and_std, derive(inputs)))
+def predict_moments(model: Predictor, measurements: Measurements) -> np.ndarray:
+    return _blanked(*model._run(inference.mean_and_std, derive(measurements)))
 
 
 def read_inputs(model: Predictor, source: OpenCatalog, options: ReadingOptions) -> ColumnReading:
@@ -140,8 +141,8 @@ def provenance_of(model: Predictor, reading: ColumnReading) -> dict[str, str]:
     return {"hifrac_version": __version__, MODEL_COLUMN: model.label, "hifrac_columns": reading.describe()}
 
 
-def predict_chunk(model: Predictor, inputs: Columns) -> Predicted:
-    galaxies = derive(inputs)
+def predict_chunk(model: Predictor, measurements: Measurements) -> Predicted:
+    galaxies = derive(measurements)
     (masses, model_flags), flags = model._run(inference.summary_and_flags, galaxies)
     masses = MassSummary(*(_blanked(part, flags) for part in masses))
     return Predicted(masses, galaxies, _merged(flags, model_flags), model.label)
@@ -153,7 +154,7 @@ def predict_batches(
     """Stream the source in order, as pairs of its rows and their output columns."""
 
     def one_chunk(rows: pa.RecordBatch) -> tuple[pa.RecordBatch, pa.Table]:
-        return rows, PREDICTION_COLUMNS.table(predict_chunk(model, reading.apply(rows)))
+        return rows, PREDICTION_COLUMNS.table(predict_chunk(model, to_measurements(reading.apply(rows))))
 
     return map_chunks(one_chunk, source.batches(), PREDICTED_AT_ONCE, "Predicting", source.n_rows)
 

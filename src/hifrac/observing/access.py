@@ -10,7 +10,7 @@ from hifrac.galaxies.flags import Flag
 from hifrac.observing.telescopes import Instrument
 from hifrac.surveys.alfalfa_coverage import MILKY_WAY_KMS
 from hifrac.tables.new_columns import Flags
-from hifrac.totals.knowledge import Knowledge, ModelledCatalog
+from hifrac.totals.knowledge import HIPosterior, ModelledCatalog
 
 HI_LINE_MHZ = 1420.405751
 
@@ -46,7 +46,7 @@ def sky_and_velocity(sample: ModelledCatalog) -> tuple[np.ndarray, np.ndarray, n
     return ra, dec, cz_kms
 
 
-def access_flags(known: Knowledge, instrument: Instrument) -> np.ndarray:
+def access_flags(known: HIPosterior, instrument: Instrument) -> np.ndarray:
     """Every flag but OUTSIDE_FIELDS, and RESOLVED and CONFUSED, which bar no target and cost more to work out."""
     galaxies = known.galaxies
     cz_kms = velocity_kms(galaxies.cz_kms, galaxies.distance_mpc)

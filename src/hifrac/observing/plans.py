@@ -15,10 +15,10 @@ from hifrac.observing.yields import Yield, forecast_yield, representatives
 from hifrac.progress import notes
 from hifrac.tables.arrow import to_numpy
 from hifrac.tables.large import StoredRows
-from hifrac.totals.knowledge import Knowledge, ModelledCatalog
+from hifrac.totals.knowledge import HIPosterior, ModelledCatalog
 
 
-def access_of(sample: ModelledCatalog, instrument: Instrument, known: Knowledge, rows: np.ndarray) -> np.ndarray:
+def access_of(sample: ModelledCatalog, instrument: Instrument, known: HIPosterior, rows: np.ndarray) -> np.ndarray:
     return access_flags(known, instrument) | PlanFlag.DETECTED.where(sample.listed[rows])
 
 
@@ -34,7 +34,7 @@ def target_table(
     place, neighbours = np.empty(len(sample), int), neighbours_in_beam(sample, targets.rows, telescope)
     place[targets.rows] = np.arange(len(targets.rows))
 
-    def one_chunk(known: Knowledge, rows: np.ndarray) -> pa.Table:
+    def one_chunk(known: HIPosterior, rows: np.ndarray) -> pa.Table:
         order = place[rows]
         threshold = detection.threshold_in(known.galaxies, telescope, targets.minutes[order], snr)
         placement = None if targets.placement is None else targets.placement[order]
@@ -60,7 +60,7 @@ def forecast_table(
     placement, shares = (None, None) if in_fields is None else _for_every_row(sample, in_fields[0])
     flags, chances = np.empty(len(sample), np.uint32), np.empty(len(sample), np.float32)
 
-    def signals(known: Knowledge, rows: np.ndarray) -> Signals:
+    def signals(known: HIPosterior, rows: np.ndarray) -> Signals:
         minutes = hours = placed = None
         if not isinstance(depth, Exposure):
             threshold = depth.threshold(known.galaxies)
@@ -75,7 +75,7 @@ def forecast_table(
         access = access_of(sample, instrument, known, rows) if in_fields is None else in_fields[1][rows]
         return Signals(known, instrument, depth.snr, threshold, access, neighbours[rows], *times)
 
-    def one_chunk(known: Knowledge, rows: np.ndarray) -> pa.Table:
+    def one_chunk(known: HIPosterior, rows: np.ndarray) -> pa.Table:
         table = PLAN_COLUMNS.table(found := signals(known, rows))
         flags[rows], chances[rows] = found.access, to_numpy(table["p_detect"])
         return table

@@ -14,7 +14,7 @@ from hifrac.observing.confusion import neighbour_arcmin
 from hifrac.observing.fields.placement import Placement
 from hifrac.observing.telescopes import Instrument, Telescope
 from hifrac.tables.new_columns import CENTRAL_QUANTILES
-from hifrac.totals.knowledge import Knowledge, ModelledCatalog
+from hifrac.totals.knowledge import HIPosterior, ModelledCatalog
 
 RESOLVED_BEAMS = 2.0
 
@@ -23,7 +23,7 @@ RESOLVED_BEAMS = 2.0
 class Signals:
     """Some galaxies under one instrument. Quantiles have a row for each of CENTRAL_QUANTILES."""
 
-    known: Knowledge
+    known: HIPosterior
     instrument: Instrument
     snr: float
     threshold: tuple[np.ndarray, np.ndarray]  # of the observation that is planned

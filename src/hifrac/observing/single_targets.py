@@ -8,7 +8,7 @@ from hifrac.observing.access import PlanFlag, count_skipped
 from hifrac.observing.allocation import SKIPPED, InOrder, MostDetections
 from hifrac.observing.targets import TargetRequest, Targets, ladder_minutes, whole_seconds
 from hifrac.observing.yields import representatives
-from hifrac.totals.knowledge import Knowledge
+from hifrac.totals.knowledge import HIPosterior
 
 FEWEST_SHORTLISTED = 1000
 
@@ -42,12 +42,12 @@ class OneAtATime:
     def _goal_chance(self) -> float:
         return 1 - self._request.ranking.quantile if len(self._minutes) > 1 else 0.0
 
-    def _times_for(self, known: Knowledge) -> np.ndarray:
+    def _times_for(self, known: HIPosterior) -> np.ndarray:
         """The minutes on offer, in a row for each galaxy, or one row for all."""
         exposure = self._request.exposure
         return self._minutes[None] if exposure is None else exposure.minutes_at(known.galaxies.dec)[:, None]
 
-    def _timed(self, known: Knowledge) -> tuple[np.ndarray, np.ndarray]:
+    def _timed(self, known: HIPosterior) -> tuple[np.ndarray, np.ndarray]:
         chances = self._request.chances_at(known, times := self._times_for(known))
         return chances, np.broadcast_to(times, chances.shape)
 
@@ -57,7 +57,7 @@ class OneAtATime:
             raise self._request.no_target(self.skipped)
         best_rows, best_scores, to_beat = rows[:0], np.empty(0), 0.0
 
-        def score(known: Knowledge, chunk: np.ndarray) -> tuple:
+        def score(known: HIPosterior, chunk: np.ndarray) -> tuple:
             scores, reasons = self._score(known, to_beat)
             return chunk, scores, reasons
 
@@ -75,7 +75,7 @@ class OneAtATime:
             raise self._request.no_target(self.skipped)
         return best_rows
 
-    def _score(self, known: Knowledge, to_beat: float) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    def _score(self, known: HIPosterior, to_beat: float) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """Each galaxy's merit, and who is set aside for which reason."""
         request, ranking, times, reasons = self._request, self._request.ranking, self._times_for(known), {}
         by_yield = ranking.name == "yield"

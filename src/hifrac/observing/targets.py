@@ -11,7 +11,7 @@ from hifrac.observing.access import describe_skipped
 from hifrac.observing.blind_surveys import Exposure
 from hifrac.observing.fields.placement import Placement
 from hifrac.observing.telescopes import Telescope
-from hifrac.totals.knowledge import Knowledge, ModelledCatalog
+from hifrac.totals.knowledge import HIPosterior, ModelledCatalog
 
 RANKINGS = ("yield", "quantile", "gas-fraction")
 MINUTES = (0.1, 0.2, 0.3, 0.5, 0.75, 1, 1.5, 2, 3, 4, 5, 7, 10, 15, 20, 30, 45)
@@ -79,10 +79,10 @@ class TargetRequest:
     exposure: Exposure | None = None  # where every pointing is to have one time, or one noise
     centres: np.ndarray | None = None  # RA and Dec of the only fields to observe, shaped (fields, 2)
 
-    def threshold(self, known: Knowledge, minutes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def threshold(self, known: HIPosterior, minutes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return detection.threshold_in(known.galaxies, self.telescope, minutes, self.snr)
 
-    def chances_at(self, known: Knowledge, times: np.ndarray) -> np.ndarray:
+    def chances_at(self, known: HIPosterior, times: np.ndarray) -> np.ndarray:
         """Shaped (galaxies, times), for minutes on source in a row for each galaxy, or one row for all."""
         return np.column_stack([known.chance(*self.threshold(known, t)) for t in times.T]).astype(np.float32)
 

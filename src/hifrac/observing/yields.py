@@ -12,7 +12,7 @@ from scipy import special
 
 from hifrac.observing.footprints import covered_shares
 from hifrac.tables.new_columns import QUANTILES
-from hifrac.totals.knowledge import Knowledge
+from hifrac.totals.knowledge import HIPosterior
 
 LEVELS = tuple(QUANTILES[name] for name in ("p025", "p16", "p84", "p975"))
 MOST_GALAXIES = 4000  # of a larger plan, this many are enough to tell the spread
@@ -63,7 +63,7 @@ def representatives(n_targets: int) -> np.ndarray:
 
 def forecast_yield(
     chances: np.ndarray,
-    known: Knowledge,
+    known: HIPosterior,
     log_floor: np.ndarray,
     threshold: np.ndarray,
     softness_dex: np.ndarray,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pyarrow import csv
 
+from hifrac.catalogues.boundary import to_inputs, to_measurements
 from hifrac.galaxies.hi import log_mhi_from_flux
 from hifrac.galaxies.properties import derive
 from hifrac.surveys import alfalfa, alfalfa_coverage
@@ -38,13 +39,15 @@ def read(name: str, _: Path) -> Survey:
     """Rows with good photometry. Only the blind sample has a known completeness, and so a `log_mhi_limit`."""
     table, sources = read_table(), alfalfa.read_sources()
     table = table[table["Flag"] == 1]
-    agc, columns = np.asarray(table["AGC"]), read_survey(table)
+    agc = np.asarray(table["AGC"])
+    inputs = to_inputs(read_survey(table))
     alpha_40 = csv.read_csv(fetch(ALPHA_40))
-    columns["u_r"] = _look_up(agc, alpha_40["AGCNr"].to_numpy(), alpha_40["uminusr"].to_numpy())
+    inputs["u_r"] = _look_up(agc, alpha_40["AGCNr"].to_numpy(), alpha_40["uminusr"].to_numpy())
     # The mass is a function of the luminosity and colour, and the errors are those of a dust correction now undone.
     for key in ("log_mstar", "log_mstar_err", "g_i_err", "absmag_i_err"):
-        columns.pop(key, None)
-    galaxies = derive(columns)
+        inputs.pop(key, None)
+    measurements = to_measurements(inputs)
+    galaxies = derive(measurements)
     log_mhi = log_mhi_from_flux(
         _look_up(agc, sources.agc, sources.flux_jy_kms), galaxies.distance_mpc, galaxies.redshift
     )
@@ -52,5 +55,5 @@ def read(name: str, _: Path) -> Survey:
     blind = (_look_up(agc, sources.agc, sources.code) == 1) & np.isfinite(log_mhi)
     blind &= alfalfa_coverage.observed(galaxies.ra, galaxies.dec, galaxies.cz_kms)
     error = _look_up(agc, sources.agc, sources.log_flux_err)
-    columns = with_hi(columns, log_mhi, error, np.where(blind, threshold, np.nan))
-    return Survey(name, columns, softness_dex, np.isfinite(log_mhi), detections_only=True)
+    measurements = with_hi(measurements, log_mhi, error, np.where(blind, threshold, np.nan))
+    return Survey(name, measurements, softness_dex, np.isfinite(log_mhi), detections_only=True)

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -10,7 +11,6 @@ import numpy as np
 
 from hifrac.catalogues.loading import LoadedCatalog, load_catalog
 from hifrac.catalogues.matched import ALFALFA, OWN, UNNAMED_CATALOG
-from hifrac.catalogues.quantities import NO_ENVIRONMENT
 from hifrac.errors import HifracError
 from hifrac.galaxies.hi import flux_from_log_mhi
 from hifrac.galaxies.properties import derive
@@ -52,7 +52,7 @@ def read_hi_catalog(
     except HifracError as error:
         raise in_hi_catalog(error) from error
     # A mass that states no distance gives back its flux at the redshift's, and not at a group's.
-    sources = derive(loaded.inputs | {NO_ENVIRONMENT: np.ones(loaded.n_rows)})
+    sources = derive(replace(loaded.measurements, use_environment=False))
 
     (flux, flux_limit), (flux_err, _), (w50_kms, _) = (
         read_line_column(

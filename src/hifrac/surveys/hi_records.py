@@ -7,7 +7,6 @@ from enum import IntEnum
 import numpy as np
 
 from hifrac.catalogues.matched import ALFALFA, HI_PARTS, OWN
-from hifrac.catalogues.reading import Columns
 from hifrac.sky.pairs import NO_MATCH
 from hifrac.surveys.counterparts import MatchFlag
 
@@ -69,10 +68,6 @@ class HiRecord:
     @property
     def has_value(self) -> np.ndarray:
         return self.measured | np.isfinite(self.log_mhi_limit)
-
-    @property
-    def columns(self) -> Columns:
-        return {part: getattr(self, part) for part in HI_PARTS}
 
 
 @dataclass(frozen=True)

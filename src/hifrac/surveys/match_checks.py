@@ -49,13 +49,28 @@ class PositionColumns:
     def of(cls, loaded: LoadedCatalog, title: str, option: str) -> "PositionColumns":
         terms = dict(loaded.reading.terms)
         names = {key: shlex.quote(next(iter(terms[key].columns()), key)) for key in ("ra", "dec")}
-        return cls(loaded.inputs["ra"], loaded.inputs["dec"], title, names | {"option": option})
+        ra, dec = _positions_as_written(loaded)
+        return cls(ra, dec, title, names | {"option": option})
 
     def refusal(self, misreading: Misreading, evidence: str) -> HifracError:
         return HifracError(
             f"The positions in {self.title} cannot be J2000 degrees. It seems that {misreading.cause}: {evidence}. "
             f"{misreading.remedy.format(**self.words)}. {WAY_OUT}"
         )
+
+
+def _positions_as_written(loaded: LoadedCatalog) -> Position:
+    """Return RA and Dec with any impossible values restored, since a Dec of 150° may be an RA in the wrong column."""
+    measurements = loaded.measurements
+    ra = measurements.filled(measurements.ra_deg.value)
+    dec = measurements.filled(measurements.dec_deg.value)
+    was_dropped = measurements.has_bad_value & np.isnan(ra + dec)
+    if measurements.is_not_galaxy is not None:
+        was_dropped &= ~measurements.is_not_galaxy
+    if not was_dropped.any():
+        return ra, dec
+    written = loaded.unchecked_inputs()
+    return np.where(was_dropped, written["ra"], ra), np.where(was_dropped, written["dec"], dec)
 
 
 @dataclass(frozen=True)

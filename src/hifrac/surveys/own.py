@@ -11,6 +11,7 @@ from hifrac.catalogues.matched import ALFALFA, survey_column
 from hifrac.errors import HifracError
 from hifrac.galaxies.flags import Flag
 from hifrac.galaxies.hi import log_mhi_from_flux
+from hifrac.galaxies.measurements import HIMeasurements
 from hifrac.galaxies.properties import Galaxies, derive
 from hifrac.progress import notes
 from hifrac.surveys.alfalfa import detection_threshold
@@ -43,12 +44,14 @@ def own_survey(loaded: LoadedCatalog, name: str, depth: StatedDepth, needed: Seq
     With no non-detection among them, a threshold for each makes it a detections-only catalogue. That is right
     even if nothing was missed, since it then changes nothing.
     """
-    columns, name = loaded.inputs, loaded.name or name
-    galaxies, from_alfalfa = derive(columns), np.zeros(loaded.n_rows, bool)
+    measurements = loaded.measurements
+    name = loaded.name or name
+    galaxies, from_alfalfa = derive(measurements), np.zeros(loaded.n_rows, bool)
     if is_matched(loaded):
         fair = _fair_hi(loaded, galaxies, name)
-        columns, from_alfalfa = with_hi(columns, *fair.record.columns.values()), fair.is_from(ALFALFA)
-        galaxies = derive(columns)
+        measurements = with_hi(measurements, fair.record.log_mhi, fair.record.log_mhi_err, fair.record.log_mhi_limit)
+        from_alfalfa = fair.is_from(ALFALFA)
+        galaxies = derive(measurements)
     usable = ~Flag.barred(galaxies.flags)
     if needed:
         usable &= np.isfinite(galaxies.feature_matrices(needed)[0]).any(axis=0)
@@ -58,8 +61,7 @@ def own_survey(loaded: LoadedCatalog, name: str, depth: StatedDepth, needed: Seq
     if depth.flux_limit_jy_kms is not None and has_limits:
         notes.info("%s has upper limits of its own, so --flux-limit does not apply to it.", name)
     elif depth.flux_limit_jy_kms is not None:
-        # A cell that cannot be read is no sign of a non-detection.
-        blank = np.isnan(loaded.inputs.get("log_mhi", log_mhi))
+        blank = _has_blank_mass(loaded.measurements.hi, galaxies)
         stated = np.isnan(limit) & (detected | (blank & depth.blank_is_undetected))
         limit = np.where(stated, _stated_limit(name, galaxies, depth.flux_limit_jy_kms), limit)
         if not depth.blank_is_undetected and (n_blank := int((usable & blank & np.isnan(limit)).sum())):
@@ -71,7 +73,14 @@ def own_survey(loaded: LoadedCatalog, name: str, depth: StatedDepth, needed: Seq
     softness: np.ndarray | float = _softness((log_mhi - limit)[scored & ~from_alfalfa])
     if from_alfalfa.any():
         softness = np.where(from_alfalfa, np.nan_to_num(detection_threshold(galaxies)[1]), softness)
-    return Survey(name, with_hi(columns, log_mhi, galaxies.log_mhi_err, limit), softness, scored, detections_only)
+    return Survey(name, with_hi(measurements, log_mhi, galaxies.log_mhi_err, limit), softness, scored, detections_only)
+
+
+def _has_blank_mass(hi: HIMeasurements, galaxies: Galaxies) -> np.ndarray:
+    """Return where the table's HI mass is blank. A cell that cannot be read is no sign of a non-detection."""
+    if hi.log_mass.value is None or hi.has_bad_mass is None:
+        return np.isnan(galaxies.log_mhi)
+    return np.isnan(hi.log_mass.value) & ~hi.has_bad_mass
 
 
 def _fair_hi(loaded: LoadedCatalog, galaxies: Galaxies, name: str) -> CombinedHi:

@@ -1,6 +1,6 @@
 """The public catalogues whose photometry the model of spectra is fitted to, and their apertures' offsets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
@@ -8,16 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from hifrac.catalogues.loading import load_catalog
-from hifrac.catalogues.quantities import APERTURE
-from hifrac.catalogues.reading import Columns
 from hifrac.cosmology import luminosity_distance_mpc
 from hifrac.fitting.spectra import Magnitudes, fit_magnitudes
 from hifrac.galaxies.distances import distances
 from hifrac.galaxies.features import FEATURES
 from hifrac.galaxies.filters import APERTURES, USUAL_FILTERS
-from hifrac.galaxies.inputs import CheckedInputs, Measured, or_else
+from hifrac.galaxies.measurements import Measured, Measurements, or_else
 from hifrac.galaxies.observations import Observable, observations
-from hifrac.galaxies.properties import derive
+from hifrac.galaxies.properties import derive, prepared
 from hifrac.galaxies.spectra import G_R, MASS_DEX_PER_MAG, REST_FRAME, Aperture, Spectra
 from hifrac.sky.pairs import one_to_one, pairs_within
 from hifrac.surveys.download import fetch
@@ -56,23 +54,23 @@ def is_held_out(ra: np.ndarray) -> np.ndarray:
 
 
 @cache
-def read(name: str) -> Columns:
+def read(name: str) -> Measurements:
     path = Path(str(distribution("ngcs").locate_file(name))) if name == SGA_NGC else fetch(name)
-    return load_catalog(path, need=("position",), quiet=True).inputs
+    return load_catalog(path, need=("position",), quiet=True).measurements
 
 
 def _magnitudes(name: str) -> Magnitudes:
-    inputs = CheckedInputs(read(name))
-    measured = observations(inputs, np.asarray(0)).measured
+    measurements = prepared(read(name))
+    measured = observations(replace(measurements, photometric_system=None)).measured
     bands = [measured.get(Observable("mag", band), Measured()) for band in USUAL_FILTERS]
-    values = np.transpose([inputs.filled(band.value) for band in bands])
-    errors = np.transpose([inputs.filled(or_else(band.error, 0)) for band in bands])
+    values = np.transpose([measurements.filled(band.value) for band in bands])
+    errors = np.transpose([measurements.filled(or_else(band.error, 0)) for band in bands])
     values = np.where(
         errors < LARGEST_ERROR_MAG, values + [one.ab_offset_mag for one in USUAL_FILTERS.values()], np.nan
     )
     rows = np.flatnonzero(np.isfinite(values).sum(axis=1) >= FEWEST_BANDS)
     rows = np.random.default_rng(0).permutation(rows)[:MOST_GALAXIES]
-    redshift = inputs.filled(or_else(inputs("redshift"), NEARBY_REDSHIFT))
+    redshift = measurements.filled(or_else(measurements.redshift.value, NEARBY_REDSHIFT))
     return Magnitudes(values[rows], errors[rows], redshift[rows].clip(0).astype(float))
 
 
@@ -88,12 +86,17 @@ class _Seen:
     def of(cls, names: tuple[str, ...], spectra: Spectra) -> "_Seen":
         parts = []
         for name in names:
-            columns = read(name)
-            place = distances(CheckedInputs(columns))
+            measurements = read(name)
+            place = distances(prepared(measurements))
             redshift = or_else(place.redshift, NEARBY_REDSHIFT).astype(float)
             distance_mpc = luminosity_distance_mpc(redshift)
-            as_they_stand = {"redshift": redshift, "distance_mpc": distance_mpc, APERTURE: np.zeros(len(redshift))}
-            galaxies = derive(columns | as_they_stand, spectra)
+            as_they_stand = replace(
+                measurements,
+                redshift=Measured(redshift, measurements.redshift.error),
+                distance_mpc=Measured(distance_mpc, measurements.distance_mpc.error),
+                aperture=np.zeros(len(measurements), np.int8),
+            )
+            galaxies = derive(as_they_stand, spectra)
             values = galaxies.feature_matrices(_COMPARED)[0]
             values -= np.outer([FEATURES[key].per_dex_of_distance for key in _COMPARED], np.log10(distance_mpc))
             values[G_R] = or_else(values[G_R], galaxies.colour)

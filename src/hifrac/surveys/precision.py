@@ -22,12 +22,16 @@ MAX_REDSHIFT_ERROR = 1.0
 
 def galaxy_errors(loaded: LoadedCatalog, redshift_error: float = 0.0) -> GalaxyErrors:
     """`redshift_error` applies to every row that declares no larger one."""
-    inputs = loaded.inputs
-    arcsec, kms = _rounding_arcsec(inputs["ra"], inputs["dec"]), np.zeros(loaded.n_rows)
-    for key in filter(inputs.__contains__, ("ra_err", "dec_err")):
-        arcsec = np.fmax(arcsec, _declared_arcsec(loaded, key))
-    if (redshift := inputs.get("redshift")) is not None:
-        sigmas = [REDSHIFT.sigma(redshift), VELOCITY.sigma(redshift), _finite(inputs.get("redshift_err", 0))]
+    measurements = loaded.measurements
+    ra = measurements.filled(measurements.ra_deg.value)
+    dec = measurements.filled(measurements.dec_deg.value)
+    arcsec = _rounding_arcsec(ra, dec)
+    for key, declared in ("ra_err", measurements.ra_deg.error), ("dec_err", measurements.dec_deg.error):
+        if declared is not None:
+            arcsec = np.fmax(arcsec, _declared_arcsec(loaded, key, declared))
+    kms = np.zeros(loaded.n_rows)
+    if (redshift := measurements.redshift.value) is not None:
+        sigmas = [REDSHIFT.sigma(redshift), VELOCITY.sigma(redshift), measurements.filled(measurements.redshift.error)]
         if np.any(sigma := reduce(np.fmax, sigmas, np.asarray(redshift_error))):
             kms = np.where(np.isfinite(redshift), LIGHT_SPEED_KMS * np.minimum(sigma, MAX_REDSHIFT_ERROR), 0)
     errors = GalaxyErrors(_above(arcsec, USUAL_ARCSEC), _above(kms, USUAL_KMS))
@@ -36,7 +40,7 @@ def galaxy_errors(loaded: LoadedCatalog, redshift_error: float = 0.0) -> GalaxyE
             typical = f"{np.median(rough):,.0f}{unit}"
             notes.info("Allowing for errors or rounding of about %s in %s %s.", typical, f"{len(rough):,}", what)
     # Several rows at (0, 0) are rows without a position.
-    if (at_origin := (inputs["ra"] == 0) & (inputs["dec"] == 0)).sum() > 1:
+    if (at_origin := (ra == 0) & (dec == 0)).sum() > 1:
         errors.position_arcsec[at_origin] = np.inf
     return errors
 
@@ -45,22 +49,18 @@ def _above(errors: np.ndarray, usual: float) -> np.ndarray:
     return np.where(errors > usual, errors, 0) if errors.any() else errors
 
 
-def _finite(values: np.ndarray | float) -> np.ndarray:
-    return np.where(np.isinf(values), np.nan, values)
-
-
 def _rounding_arcsec(ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
     """The larger of the two axes'. Very round values on one axis alone are a layout, such as a simulation's."""
     along, across = RIGHT_ASCENSION.sigma(ra), DECLINATION.sigma(dec)
     if not (along.any() or across.any()):
         return along
-    larger = 3600 * np.fmax(along * np.cos(np.radians(_finite(dec))), across)
+    larger = 3600 * np.fmax(along * np.cos(np.radians(dec)), across)
     return np.where((np.minimum(along, across) > 0) | (larger < ROUGHEST_ON_ONE_AXIS_ARCSEC), larger, 0)
 
 
-def _declared_arcsec(loaded: LoadedCatalog, key: str) -> np.ndarray:
+def _declared_arcsec(loaded: LoadedCatalog, key: str, errors: np.ndarray) -> np.ndarray:
     """With no unit it is in degrees like the position, unless that is more than any catalogue of galaxies has."""
-    errors, column = _finite(loaded.inputs[key]), dict(loaded.reading.terms)[key].columns()[0]
+    column = dict(loaded.reading.terms)[key].columns()[0]
     given = errors[errors > 0]
     if units.is_blank(loaded.header.unit(column)) and len(given) and 3600 * np.median(given) > ROUGHEST_ARCSEC:
         notes.info("%s has no unit, and is too large for degrees, so it is taken as arcseconds.", column)

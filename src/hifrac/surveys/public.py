@@ -13,8 +13,8 @@ from hifrac.catalogues.known.local_volume import local_volume
 from hifrac.catalogues.known.resolve import eco, resolve
 from hifrac.catalogues.known.xgass import xgass
 from hifrac.catalogues.loading import load_catalog
-from hifrac.catalogues.reading import RAW_PREFIX, Columns
 from hifrac.catalogues.recognition import CATALOGUES
+from hifrac.galaxies.measurements import Measurements
 from hifrac.galaxies.properties import derive
 from hifrac.models.file import ModelFile
 from hifrac.surveys import alfalfa, durbala
@@ -51,30 +51,38 @@ class PublicSurvey:
 
 def _xgass(name: str, path: Path) -> Survey:
     """Catinella et al. 2018: selected by stellar mass alone, and observed down to a low gas fraction."""
-    columns = read_survey(path, raw=("HIconf_flag",))
-    galaxies, confused = derive(columns), columns.pop(f"{RAW_PREFIX}HIconf_flag") == 1
+    measurements = read_survey(path, raw=("HIconf_flag",))
+    galaxies = derive(measurements)
+    confused = measurements.extra_columns["HIconf_flag"] == 1
     # Leaving confused detections out would select on the outcome. The beam's total is a limit on each.
     log_mhi = np.where(confused, np.nan, galaxies.log_mhi)
     limit = np.where(confused, galaxies.log_mhi, galaxies.log_mhi_limit)
-    return Survey(name, with_hi(columns, log_mhi, XGASS_ERROR_DEX, limit), 0.0, ~confused)
+    return Survey(name, with_hi(measurements, log_mhi, XGASS_ERROR_DEX, limit), 0.0, ~confused)
 
 
 def _resolve(name: str, path: Path) -> Survey:
     """Eckert et al. 2015, Stark et al. 2016: a complete volume, down to dwarfs, with deep HI data."""
-    columns = read_survey(path, raw=("confused",))
-    galaxies, confused = derive(columns), columns.pop(f"{RAW_PREFIX}confused") == 1
+    measurements = read_survey(path, raw=("confused",))
+    galaxies = derive(measurements)
+    confused = measurements.extra_columns["confused"] == 1
     has_hi = np.isfinite(galaxies.log_mhi) | np.isfinite(galaxies.log_mhi_limit)
-    scored = has_hi & ~confused & np.isfinite(columns["mag_g"] + columns["mag_i"])
-    return Survey(name, with_hi(columns, galaxies.log_mhi, galaxies.log_mhi_err, galaxies.log_mhi_limit), 0.0, scored)
+    scored = has_hi & ~confused & _has_magnitude(measurements, "g") & _has_magnitude(measurements, "i")
+    return Survey(
+        name, with_hi(measurements, galaxies.log_mhi, galaxies.log_mhi_err, galaxies.log_mhi_limit), 0.0, scored
+    )
 
 
-def _from_the_literature(name: str, columns: Columns) -> Survey:
+def _has_magnitude(measurements: Measurements, band: str) -> np.ndarray:
+    return np.isfinite(measurements.filled(measurements.magnitudes[band].value))
+
+
+def _from_the_literature(name: str, measurements: Measurements) -> Survey:
     """A compilation of nearby galaxies, whose HI data come from many telescopes."""
-    galaxies = derive(columns)
+    galaxies = derive(measurements)
     error = np.fmax(galaxies.log_mhi_err, COMPILED_ERROR_DEX)
     has_hi = np.isfinite(galaxies.log_mhi) | np.isfinite(galaxies.log_mhi_limit)
-    columns = with_hi(columns, galaxies.log_mhi, error, galaxies.log_mhi_limit)
-    return Survey(name, columns, COMPILED_SOFTNESS_DEX, has_hi & np.isfinite(galaxies.log_mstar))
+    measurements = with_hi(measurements, galaxies.log_mhi, error, galaxies.log_mhi_limit)
+    return Survey(name, measurements, COMPILED_SOFTNESS_DEX, has_hi & np.isfinite(galaxies.log_mstar))
 
 
 def _dustpedia(name: str, _: Path) -> Survey:
@@ -93,12 +101,12 @@ def _local_volume(name: str, path: Path) -> Survey:
     return _from_the_literature(name, read_survey(path))
 
 
-def _with_alfalfa(name: str, columns: Columns, is_optical: np.ndarray | bool = True) -> Survey:
+def _with_alfalfa(name: str, measurements: Measurements, is_optical: np.ndarray | bool = True) -> Survey:
     """Rows that HI may have brought into the sample compete for its sources, but get no HI data."""
-    match = match_alfalfa(derive(columns))
+    match = match_alfalfa(derive(measurements))
     fair = match.fair & is_optical
     log_mhi, limit = (np.where(fair, part, np.nan) for part in (match.log_mhi, match.log_mhi_limit))
-    return Survey(name, with_hi(columns, log_mhi, match.log_mhi_err, limit), match.softness_dex, fair)
+    return Survey(name, with_hi(measurements, log_mhi, match.log_mhi_err, limit), match.softness_dex, fair)
 
 
 def _matched_to_alfalfa(name: str, path: Path) -> Survey:
@@ -117,7 +125,7 @@ def _evcc(name: str, path: Path) -> Survey:
 def _hyperleda(name: str, path: Path) -> Survey:
     """Makarov et al. 2014: the bright galaxies, of every type. Its own HI has no limits, so ALFALFA's is used."""
     survey = _with_alfalfa(name, read_survey(path))
-    bright = survey.columns["mag_b"] < HYPERLEDA_COMPLETE_MAG_B
+    bright = survey.measurements.filled(survey.measurements.magnitudes["b"].value) < HYPERLEDA_COMPLETE_MAG_B
     return Survey(name, survey.rows(bright), np.asarray(survey.softness_dex)[bright], survey.scored[bright])
 
 

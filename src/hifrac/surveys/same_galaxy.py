@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from hifrac.catalogues.matched import HI_PARTS
-from hifrac.catalogues.quantities import ABSOLUTE_MAGNITUDES, HI_INPUTS, MAGNITUDES
-from hifrac.catalogues.reading import Columns, without_hi
+from hifrac.catalogues.boundary import to_inputs
 from hifrac.cosmology import LIGHT_SPEED_KMS
+from hifrac.galaxies.measurements import Measurements, Values
 from hifrac.progress import notes
 from hifrac.sky.pairs import linked_groups, neighbours_in_a_row
 from hifrac.sky.rounding import looks_rounded
@@ -21,7 +20,6 @@ from hifrac.surveys.hi_records import HiRecord
 
 SAME_GALAXY_KMS = 500.0
 BETWEEN_SURVEYS_ARCSEC, WITHIN_A_TABLE_ARCSEC = 15.0, 2.0
-BRIGHTNESS = MAGNITUDES | ABSOLUTE_MAGNITUDES | {"log_mstar"}
 SAME_BRIGHTNESS = 0.5  # in magnitudes or dex
 # A position with more unlike rows than this is a placeholder, as in a simulation.
 MOST_AT_ONE_POSITION = 30
@@ -57,33 +55,40 @@ class Duplicates:
 
     def pooled(self, record: HiRecord) -> HiRecord:
         """Every row of a galaxy with the best that any of them has."""
-        return HiRecord(**self._from_best_rows(vars(record), record)) if self else record
-
-    def pooled_inputs(self, columns: Columns) -> Columns:
-        """The same for a table's own HI inputs."""
         if not self:
-            return columns
-        record = HiRecord.of(*(columns.get(part, np.full(len(self.first), np.nan)) for part in HI_PARTS))
-        return columns | self._from_best_rows({key: columns[key] for key in HI_INPUTS & columns.keys()}, record)
+            return record
+        best = self._best_rows(record)
+        return HiRecord(**{name: values[best] for name, values in vars(record).items()})
 
-    def _from_best_rows(self, columns: Columns, record: HiRecord) -> Columns:
-        """The best is the most precise detection, or else the deepest limit."""
+    def with_pooled_hi(self, measurements: Measurements) -> Measurements:
+        """The same for a table's own HI data."""
+        if not self:
+            return measurements
+        hi = measurements.hi
+        stated = HiRecord.of(*map(measurements.filled, (hi.log_mass.value, hi.log_mass.error, hi.log_limit)))
+        # Between a blank cell and a bad one, the bad one is kept, so that the galaxy is flagged in any order of rows.
+        best = self._best_rows(stated, measurements.filled(hi.has_bad_value) != 1)
+        arrays = measurements.arrays()
+        return measurements.with_arrays({path: arrays[path][best] for path in arrays if path.startswith("hi.")})
+
+    def _best_rows(self, record: HiRecord, *tie_breaks: np.ndarray) -> np.ndarray:
+        """Return, for each row, the row of its galaxy with the most precise detection, or else the deepest limit."""
         rows = np.flatnonzero(np.bincount(self.first)[self.first] > 1)
         keys = ~record.measured, ~record.detected, record.log_mhi_err, record.log_mhi, record.log_mhi_limit
         best = np.arange(len(self.first))
-        best[rows] = rows[_first_in_group(self.first[rows], [key[rows] for key in keys])]
-        return {name: values[best] for name, values in columns.items()}
+        best[rows] = rows[_first_in_group(self.first[rows], [key[rows] for key in (*keys, *tie_breaks)])]
+        return best
 
 
-def find_duplicates(columns: Columns) -> Duplicates:
-    """Among a table's inputs. A row without a position, or at (0, 0), repeats no other.
+def find_duplicates(measurements: Measurements) -> Duplicates:
+    """Among a table's rows. A row without a position, or at (0, 0), repeats no other.
 
     The row that counts is one with a distance, then the one with the most optical inputs, then one with HI data.
     """
-    first = np.arange(len(next(iter(columns.values()))), dtype=np.int32)
-    if not {"ra", "dec"} <= columns.keys():
+    first = np.arange(len(measurements), dtype=np.int32)
+    ra, dec = measurements.ra_deg.value, measurements.dec_deg.value
+    if ra is None or dec is None:
         return Duplicates(first)
-    ra, dec = columns["ra"], columns["dec"]
     links = neighbours_in_a_row(np.where((ra == 0) & (dec == 0), np.nan, ra), dec, WITHIN_A_TABLE_ARCSEC)
     if not links.size:
         return Duplicates(first)
@@ -92,66 +97,86 @@ def find_duplicates(columns: Columns) -> Duplicates:
     rows = np.flatnonzero(is_linked)
     one, other = np.searchsorted(rows, links)
     place = linked_groups(one, other, len(rows))
-    near = {name: np.where(np.isinf(values[rows]), np.nan, values[rows]) for name, values in columns.items()}
-    galaxy = _galaxies_at(place, without_hi(near))
+    near = measurements[rows]
+    optical = near.without_hi()
+    galaxy = _galaxies_at(place, optical)
 
-    def lacks(*names: str) -> np.ndarray:
-        return np.logical_and.reduce([np.isnan(near.get(name, np.full(len(rows), np.nan))) for name in names])
+    def lacks(values: Values) -> np.ndarray:
+        return np.isnan(near.filled(values))
 
-    n_gaps = np.isnan([*without_hi(near).values()]).sum(axis=0)
-    keys = [lacks("redshift", "distance_mpc"), n_gaps, lacks("log_mhi"), lacks("log_mhi_limit"), _fingerprints(near)]
+    keys = [
+        lacks(near.redshift.value) & lacks(near.distance_mpc.value),
+        np.isnan(_numbers(optical)).sum(axis=0),
+        lacks(near.hi.log_mass.value),
+        lacks(near.hi.log_limit),
+        _fingerprints(near),
+    ]
     first[rows] = rows[_first_in_group(galaxy, keys)]
     return Duplicates(first)
 
 
-def _galaxies_at(place: np.ndarray, columns: Columns) -> np.ndarray:
+def _galaxies_at(place: np.ndarray, measurements: Measurements) -> np.ndarray:
     """A number for each row's galaxy, given one for its position."""
-    _, one_of_each, kind = np.unique(_fingerprints(columns), return_index=True, return_inverse=True)
+    _, one_of_each, kind = np.unique(_fingerprints(measurements), return_index=True, return_inverse=True)
     n_rows, n_kinds = len(place), np.bincount(place[one_of_each])
-    is_placeholder, unlike = (n_kinds > MOST_AT_ONE_POSITION)[place], _are_unlike(place, columns)[place]
+    is_placeholder, unlike = (n_kinds > MOST_AT_ONE_POSITION)[place], _are_unlike(place, measurements)[place]
     # Two rows may be one galaxy though a third at their position is another.
     crowded = unlike & (n_kinds > 2)[place] & ~is_placeholder
     if crowded.any():
-        one, other = _like_pairs(one_of_each[crowded[one_of_each]], place, columns)
+        one, other = _like_pairs(one_of_each[crowded[one_of_each]], place, measurements)
         linked = linked_groups(kind[one], kind[other], len(one_of_each))[kind]
         place = np.unique(np.where(crowded, n_rows + linked, place), return_inverse=True)[1]
-        unlike = _are_unlike(place, columns)[place]
+        unlike = _are_unlike(place, measurements)[place]
     return np.select([is_placeholder, unlike], [np.arange(n_rows), n_rows + kind], 2 * n_rows + place)
 
 
-def _like_pairs(rows: np.ndarray, place: np.ndarray, columns: Columns) -> np.ndarray:
+def _like_pairs(rows: np.ndarray, place: np.ndarray, measurements: Measurements) -> np.ndarray:
     """Every two of `rows` that share a place and agree, as an array shaped (2, pairs)."""
     rows, found = rows[np.argsort(place[rows])], [np.empty((2, 0), int)]
     for step in range(1, np.bincount(place[rows]).max()):
         pairs = np.array([rows[:-step], rows[step:]])[:, place[rows[:-step]] == place[rows[step:]]]
-        both = {name: values[pairs.ravel()] for name, values in columns.items()}
+        both = measurements[pairs.ravel()]
         found.append(pairs[:, ~_are_unlike(np.tile(np.arange(pairs.shape[1]), 2), both)])
     return np.hstack(found)
 
 
-def _are_unlike(place: np.ndarray, columns: Columns) -> np.ndarray:
+def _are_unlike(place: np.ndarray, measurements: Measurements) -> np.ndarray:
     """For each place, whether its rows differ too much to be one galaxy."""
     by_place = np.argsort(place, kind="stable")
     starts = np.flatnonzero(np.diff(place[by_place], prepend=-1))
 
-    def spread(name: str) -> np.ndarray:
+    def spread(column: Values) -> np.ndarray:
         """At each place; NaN unless two of its rows have a value."""
-        values = columns.get(name, np.full(len(place), np.nan))[by_place]
+        values = measurements.filled(column)[by_place]
         compared = np.add.reduceat(np.isfinite(values), starts, dtype=int) > 1
         return np.where(compared, np.fmax.reduceat(values, starts) - np.fmin.reduceat(values, starts), np.nan)
 
+    brightnesses = (
+        *measurements.magnitudes.values(),
+        *measurements.total_magnitudes.values(),
+        *measurements.absolute_magnitudes.values(),
+        measurements.log_mstar,
+    )
     # One band that agrees is enough, since the faint ones are noisy.
-    unlike = np.fmin.reduce([spread(name) for name in (BRIGHTNESS & columns.keys() or BRIGHTNESS)]) > SAME_BRIGHTNESS
-    unlike |= spread("redshift") * LIGHT_SPEED_KMS > SAME_GALAXY_KMS
+    unlike = np.fmin.reduce([spread(brightness.value) for brightness in brightnesses]) > SAME_BRIGHTNESS
+    unlike |= spread(measurements.redshift.value) * LIGHT_SPEED_KMS > SAME_GALAXY_KMS
     # Rounding gives neighbours one position, so there it takes equal values to make one galaxy.
-    rounded = np.logical_and.reduceat(looks_rounded(columns["ra"], columns["dec"])[by_place], starts)
-    return unlike | rounded & np.any([spread(name) > 0 for name in columns], axis=0)
+    is_round = looks_rounded(
+        measurements.filled(measurements.ra_deg.value), measurements.filled(measurements.dec_deg.value)
+    )
+    rounded = np.logical_and.reduceat(is_round[by_place], starts)
+    return unlike | rounded & np.any([spread(column) > 0 for column in _numbers(measurements)], axis=0)
 
 
-def _fingerprints(columns: Columns) -> np.ndarray:
+def _numbers(measurements: Measurements) -> list[np.ndarray]:
+    """Return every column as float64, in a fixed order."""
+    return list(to_inputs(measurements).values())
+
+
+def _fingerprints(measurements: Measurements) -> np.ndarray:
     """A number that only rows with equal values share."""
-    mixed = np.zeros(len(columns["ra"]), np.uint64)
-    for values in columns.values():
+    mixed = np.zeros(len(measurements), np.uint64)
+    for values in _numbers(measurements):
         mixed = (mixed ^ np.nan_to_num(values, nan=np.inf).view(np.uint64)) * ODD_MULTIPLIER
         mixed ^= mixed >> np.uint64(32)
     return mixed

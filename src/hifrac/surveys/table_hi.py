@@ -21,7 +21,6 @@ from hifrac.catalogues.matched import (
 )
 from hifrac.catalogues.options import ReadingOptions
 from hifrac.catalogues.quantities import HI_INPUTS
-from hifrac.catalogues.reading import without_hi
 from hifrac.galaxies.properties import Galaxies, derive
 from hifrac.progress import notes
 from hifrac.sky.pairs import NO_MATCH
@@ -41,11 +40,11 @@ def is_matched(loaded: LoadedCatalog) -> bool:
 
 
 def held_records(loaded: LoadedCatalog, galaxies: Galaxies) -> dict[str, HiRecord]:
-    """By survey, in no order. `galaxies` is derived from the table's inputs."""
+    """By survey, in no order. `galaxies` is derived from the table's measurements."""
     stated = HiRecord.of(galaxies.log_mhi, galaxies.log_mhi_err, galaxies.log_mhi_limit)
     if not is_matched(loaded):
         stated = replace(stated, distance_mpc=_own_distances(loaded, galaxies))
-        records = {OWN: stated} if HI_INPUTS & loaded.inputs.keys() else {}
+        records = {OWN: stated}
     elif surveys := surveys_in(loaded.header.names):
         columns = {survey: {part: survey_column(survey, part) for part in PARTS} for survey in surveys}
         records = _with_stated(_read(loaded, columns), stated, loaded, galaxies)
@@ -60,13 +59,17 @@ def records_in_use(loaded: LoadedCatalog, galaxies: Galaxies) -> dict[str, HiRec
     """The same, less what `--column` switches off. Naming one survey's masses there leaves the others out."""
     records = held_records(loaded, galaxies)
     named = {k: record for k, record in records.items() if survey_column(k, "log_mhi") == _read_from(loaded, "log_mhi")}
-    off = {part: np.full(loaded.n_rows, np.nan) for part in ("log_mhi", "log_mhi_limit") if part not in loaded.inputs}
+    hi = loaded.measurements.hi
+    as_read = {"log_mhi": hi.log_mass.value, "log_mhi_limit": hi.log_limit}
+    off = {part: np.full(loaded.n_rows, np.nan) for part, values in as_read.items() if values is None}
     return {name: replace(record, **off) for name, record in (named or records).items()}
 
 
 def _own_distances(loaded: LoadedCatalog, galaxies: Galaxies) -> np.ndarray:
     """Masses that state no distance are taken to be at the galaxy's, whatever that becomes."""
-    stated = loaded.inputs.get("log_mhi_distance_mpc", np.full(loaded.n_rows, np.nan))
+    stated = loaded.measurements.hi.distance_mpc
+    if stated is None:
+        return np.full(loaded.n_rows, np.nan)
     now = np.where(np.isnan(galaxies.distance_mpc), stated, galaxies.distance_mpc)
     return np.where(np.isfinite(stated), now, np.nan)
 
@@ -77,7 +80,7 @@ def _at_present_distances(
     """A distance may have been added or changed since the match. Repeated rows share that of the one that counts."""
     if not any(record.shift_dex(galaxies.distance_mpc).any() for record in records.values()):
         return dict(records)
-    distance_mpc = galaxies.distance_mpc[find_duplicates(without_hi(loaded.inputs)).first]
+    distance_mpc = galaxies.distance_mpc[find_duplicates(loaded.measurements.without_hi()).first]
     return {name: record.moved_to(distance_mpc) for name, record in records.items()}
 
 
@@ -184,6 +187,6 @@ def _displaced_own_hi(loaded: LoadedCatalog, ours: set[str]) -> HiRecord:
         key: name for key, name in (loaded.options.get("columns") or {}).items() if our_name(key) not in HI_INPUTS
     }
     options: ReadingOptions = {**loaded.options, "columns": chosen}
-    inputs = load_catalog(pa.table(rows.columns, pa.schema(fields)), options, need=(), quiet=True).inputs
-    own = derive(without_hi(loaded.inputs) | {key: values for key, values in inputs.items() if key in HI_INPUTS})
+    hi = load_catalog(pa.table(rows.columns, pa.schema(fields)), options, need=(), quiet=True).measurements.hi
+    own = derive(replace(loaded.measurements, hi=hi))
     return HiRecord.of(own.log_mhi, own.log_mhi_err, own.log_mhi_limit)

@@ -11,7 +11,7 @@ from itertools import accumulate
 import numpy as np
 from scipy import special
 
-from hifrac.totals.knowledge import LN10, Knowledge, own_sigmas
+from hifrac.totals.knowledge import LN10, HIPosterior, own_sigmas
 
 DEEPEST_CUT_SIGMAS = -11.0  # keeps the probability below a limit within single precision
 _TINY = np.float32(1e-37)
@@ -29,7 +29,7 @@ def zero_point_sigmas(n_draws: int, n_members: int, rng: np.random.Generator) ->
 
 
 def draw(
-    known: Knowledge, zero_points: np.ndarray, rng: np.random.Generator, rows: np.ndarray | None = None
+    known: HIPosterior, zero_points: np.ndarray, rng: np.random.Generator, rows: np.ndarray | None = None
 ) -> np.ndarray:
     """log10 M_HI in single precision, shaped (galaxies or `rows`, draws); NaN for a row of which nothing is known."""
     mixture, n_members = known.mixture, known.mixture.n_members
@@ -53,7 +53,7 @@ def draw(
     return draws
 
 
-def linear_masses(known: Knowledge, draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def linear_masses(known: HIPosterior, draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The draws of `rows` in solar masses. Scatter in dex would raise a measured mass's mean, so that is undone."""
     excess = np.where(known.measured[rows], 0.5 * (LN10 * known.mixture.sigmas[rows, 0, 0]) ** 2, 0)
     return np.exp(np.float32(LN10) * draws - excess.astype(np.float32)[:, None])

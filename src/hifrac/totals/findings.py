@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hifrac.catalogues.reading import Columns
 from hifrac.cosmology import CRITICAL_DENSITY_MSUN_MPC3
 from hifrac.tables.display import format_with_interval
 from hifrac.totals.groups import PLANE
@@ -37,7 +36,7 @@ def formatted(row: Mapping[str, Any], name: str) -> str:
 
 @dataclass(frozen=True)
 class Findings:
-    groups: Columns = field(repr=False)
+    groups: dict[str, np.ndarray] = field(repr=False)
     mass_function: MassFunction | None
     per_mpc3: bool  # whether the weights are densities
     gas_rich: float

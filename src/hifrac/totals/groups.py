@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 
 from hifrac.catalogues.choices import their_column
 from hifrac.catalogues.loading import LoadedCatalog
-from hifrac.catalogues.reading import Columns
 from hifrac.errors import HifracError
 from hifrac.tables.arrow import Column, as_text, is_number, plain_array, take_rows, to_numpy
 from hifrac.tables.numbers import numbers_or_nan
@@ -148,7 +147,7 @@ def groupings_of(
     return [grouping(name, bins) for name, bins in by.items()]
 
 
-def describe_groups(groupings: Sequence[Grouping]) -> Columns:
+def describe_groups(groupings: Sequence[Grouping]) -> dict[str, np.ndarray]:
     """A row for each group of each: `by`, `bin`, its edges, and the number of its `grouping`."""
     sizes = [len(grouping.labels) for grouping in groupings]
     return {

@@ -13,7 +13,7 @@ import numpy as np
 
 from hifrac.errors import HifracError
 from hifrac.totals.draws import draw, zero_point_sigmas
-from hifrac.totals.knowledge import Knowledge
+from hifrac.totals.knowledge import HIPosterior
 
 FEWEST_DRAWS, MOST_DRAWS = 40, 10_000
 USUAL_DRAWS, FEWEST_DEFAULT_DRAWS, USUAL_VALUES = 2000, 200, 200_000_000
@@ -72,7 +72,7 @@ class JointDraws:
         mixes = rng.standard_normal((residuals.shape[1], self.n_draws))
         return fit + residuals @ (mixes * lacking / np.linalg.norm(mixes, axis=0))
 
-    def sums(self, known: Knowledge, rows: np.ndarray, shares: np.ndarray, add_up: AddUp, chunk: int) -> np.ndarray:
+    def sums(self, known: HIPosterior, rows: np.ndarray, shares: np.ndarray, add_up: AddUp, chunk: int) -> np.ndarray:
         """`add_up` over some `rows` of a chunk, for every draw.
 
         `shares` is each one's largest share of a group's weight. `chunk` is any number that no other chunk has.

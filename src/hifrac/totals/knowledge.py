@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from hifrac.catalogues.boundary import to_measurements
 from hifrac.catalogues.loading import LoadedCatalog, load_catalog
 from hifrac.catalogues.options import ReadingOptions
-from hifrac.catalogues.reading import Columns, without_hi
 from hifrac.errors import HifracError
+from hifrac.galaxies.measurements import Measurements
 from hifrac.galaxies.properties import Galaxies, derive
 from hifrac.models import kernels
 from hifrac.models.compiled import in_blocks
@@ -62,7 +63,7 @@ def own_sigmas(sigmas: np.ndarray, shared_error_dex: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Knowledge:
+class HIPosterior:
     """A measured galaxy's mixture is its measurement. Any other's is the prediction, to be cut at `limit`."""
 
     mixture: Mixture
@@ -75,7 +76,7 @@ class Knowledge:
     repeats: np.ndarray  # rows whose galaxy is counted in another
 
     @classmethod
-    def from_forecast(cls, forecast: Forecast, repeats: np.ndarray | None = None) -> "Knowledge":
+    def from_forecast(cls, forecast: Forecast, repeats: np.ndarray | None = None) -> "HIPosterior":
         mixture, galaxies = forecast.mixture, forecast.galaxies
         measured = np.isfinite(galaxies.log_mhi)
         if measured.any():
@@ -131,7 +132,7 @@ class Knowledge:
             missed = np.minimum(np.divide(missed, before, out=at_the_limit, where=before > 0), 1)
         return 1 - missed
 
-    def if_true(self, member: int, zero_point_sigmas: float = 0.0) -> "Knowledge":
+    def if_true(self, member: int, zero_point_sigmas: float = 0.0) -> "HIPosterior":
         """What would be left unknown if this member were right, but for this error in the zero point."""
         one, shared = self.mixture.member(member), self.shared_error_dex[:, None, None]
         mixture = Mixture(one.weights, one.means + zero_point_sigmas * shared, own_sigmas(one.sigmas, shared))
@@ -140,26 +141,27 @@ class Knowledge:
 
 @dataclass(frozen=True)
 class ModelledCatalog:
-    """A catalogue's recognised columns and a model. Mixtures are large, so they are made on demand."""
+    """A catalogue's measurements and a model. Mixtures are large, so they are made on demand."""
 
     model: Model
-    columns: dict[str, np.ndarray]
+    measurements: Measurements
     duplicates: Duplicates
     listed: np.ndarray  # as detected by a survey, with or without a usable mass
 
     def __len__(self) -> int:
-        return len(next(iter(self.columns.values())))
+        return len(self.measurements)
 
     @cached_property
     def n_members(self) -> int:
         return self.at(slice(1)).mixture.n_members
 
-    def from_galaxies(self, function: Callable[[Columns, Galaxies], Sequence[np.ndarray]]) -> list[np.ndarray]:
-        """The arrays that `function` makes of each chunk's inputs and `Galaxies`, joined. The model is not run."""
+    def from_galaxies(self, function: Callable[[Measurements, Galaxies], Sequence[np.ndarray]]) -> list[np.ndarray]:
+        """Join the arrays that `function` makes of each chunk's measurements and `Galaxies`. No model is run."""
 
         def one_chunk(rows: range) -> tuple[slice, Sequence[np.ndarray]]:
-            columns = self.inputs_at(span := slice(rows.start, rows.stop))
-            return span, function(columns, derive(columns))
+            span = slice(rows.start, rows.stop)
+            measurements = self.measurements[span]
+            return span, function(measurements, derive(measurements))
 
         joined: list[np.ndarray] = []
         for span, parts in map_chunks(one_chunk, [range(len(self))], CHUNK_ROWS):
@@ -172,17 +174,14 @@ class ModelledCatalog:
         """These attributes of `Galaxies` for every row, in one type."""
         return self.from_galaxies(lambda _, galaxies: list(np.array([getattr(galaxies, name) for name in names])))
 
-    def inputs_at(self, rows: slice | np.ndarray) -> dict[str, np.ndarray]:
-        return {name: values[rows] for name, values in self.columns.items()}
-
-    def at(self, rows: slice | np.ndarray) -> Knowledge:
-        forecast = self.model.forecast(self.inputs_at(rows))
-        return Knowledge.from_forecast(forecast, self.duplicates.repeats[rows])
+    def at(self, rows: slice | np.ndarray) -> HIPosterior:
+        forecast = self.model.forecast(self.measurements[rows])
+        return HIPosterior.from_forecast(forecast, self.duplicates.repeats[rows])
 
     def map(
         self,
         doing: str,
-        function: Callable[[Knowledge, np.ndarray], T],
+        function: Callable[[HIPosterior, np.ndarray], T],
         rows: np.ndarray | None = None,
         chunk_rows: int | None = None,
     ) -> Iterator[T]:
@@ -225,15 +224,18 @@ def load_with_model(
         raise HifracError(f"{loaded.name or 'The table'} has no rows.")
     if model.describes == "detections":
         notes.info("%s describes galaxies that were detected, and overestimates the HI of others.", model.name)
-    columns, listed = without_hi(loaded.inputs) if ignore_hi else loaded.inputs, np.zeros(loaded.n_rows, bool)
-    duplicates = find_duplicates(columns)
+    measurements = loaded.measurements.without_hi() if ignore_hi else loaded.measurements
+    listed = np.zeros(loaded.n_rows, bool)
+    duplicates = find_duplicates(measurements)
     duplicates.announce()
     if ignore_hi or not is_matched(loaded):
-        columns = duplicates.pooled_inputs(columns)
+        measurements = duplicates.with_pooled_hi(measurements)
     else:
-        records = records_in_use(loaded, derive(columns))
+        records = records_in_use(loaded, derive(measurements))
         if without_survey and records.pop(without_survey, None):
             notes.info("The table holds the result of %s itself, so this forecast leaves that out.", without_survey)
         best = best_of({name: duplicates.pooled(record) for name, record in records.items()}, loaded.n_rows).record
-        columns, listed = without_hi(columns) | best.columns, best.detected
-    return loaded, ModelledCatalog(model, columns, duplicates, listed)
+        inputs = {"log_mhi": best.log_mhi, "log_mhi_err": best.log_mhi_err, "log_mhi_limit": best.log_mhi_limit}
+        measurements = replace(measurements, hi=to_measurements(inputs).hi)
+        listed = best.detected
+    return loaded, ModelledCatalog(model, measurements, duplicates, listed)

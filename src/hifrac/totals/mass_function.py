@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hifrac.catalogues.reading import Columns
-from hifrac.totals.knowledge import Knowledge
+from hifrac.totals.knowledge import HIPosterior
 from hifrac.totals.outputs import quantile_columns
 from hifrac.totals.schechter import ALFALFA_SCHECHTER, Schechter, fit_schechter
 from hifrac.totals.weights import Weights
@@ -48,7 +47,7 @@ class BinContents:
 
     @classmethod
     def of(
-        cls, known: Knowledge, rows: np.ndarray, draws: np.ndarray, weights: np.ndarray, log_floor: np.ndarray
+        cls, known: HIPosterior, rows: np.ndarray, draws: np.ndarray, weights: np.ndarray, log_floor: np.ndarray
     ) -> "BinContents":
         """`log_floor` is the least mass that the model's training surveys could see."""
         slots, n_draws, measured = _slots(draws), draws.shape[1], known.measured[rows, None]
@@ -110,8 +109,8 @@ def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class MassFunction:
-    bins: Columns = field(repr=False)
-    schechter: Columns | None  # one row
+    bins: dict[str, np.ndarray] = field(repr=False)
+    schechter: dict[str, np.ndarray] | None  # one row
     fitted: Schechter | None = field(repr=False)  # for each draw
     why_no_fit: str = ""
 

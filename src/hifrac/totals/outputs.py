@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from hifrac.catalogues.reading import Columns
 from hifrac.models.outputs import model_columns
 from hifrac.tables.arrow import described_field
 from hifrac.tables.new_columns import CENTRAL_QUANTILES, QUANTILES, OutputColumn, OutputColumns, as_labels
-from hifrac.totals.knowledge import Knowledge
+from hifrac.totals.knowledge import HIPosterior
 from hifrac.totals.sums import Basis
 
 # A total's median has no suffix.
@@ -19,7 +18,7 @@ SUFFIX_LEVELS = {"": 0.5} | {f"_{name}": QUANTILES[name] for name in ("p16", "p8
 
 
 class BestEstimates(NamedTuple):
-    known: Knowledge
+    known: HIPosterior
     low: np.ndarray
     median: np.ndarray
     high: np.ndarray
@@ -44,7 +43,7 @@ CENSUS_COLUMNS = OutputColumns[BestEstimates]("log_mhi_source", [
 ])  # fmt: skip
 
 
-def galaxy_columns(known: Knowledge, rows: np.ndarray, vmax_mpc3: np.ndarray | None) -> pa.Table:
+def galaxy_columns(known: HIPosterior, rows: np.ndarray, vmax_mpc3: np.ndarray | None) -> pa.Table:
     """For a chunk. `vmax_mpc3` is for the whole sample."""
     low, median, high = known.quantiles([*CENTRAL_QUANTILES.values()])
     return CENSUS_COLUMNS.table(BestEstimates(known, low, median, high, None if vmax_mpc3 is None else vmax_mpc3[rows]))
@@ -70,7 +69,7 @@ def with_quantiles(**quantities: Described) -> dict[str, Described]:
     }
 
 
-def quantile_columns(name: str, draws: np.ndarray) -> Columns:
+def quantile_columns(name: str, draws: np.ndarray) -> dict[str, np.ndarray]:
     """Of values shaped (groups, draws)."""
     found = np.quantile(draws, list(SUFFIX_LEVELS.values()), axis=1, method="hazen")
     return {name + suffix: values for suffix, values in zip(SUFFIX_LEVELS, found, strict=True)}
@@ -121,7 +120,7 @@ SCHECHTER = {
 }
 
 
-def described_table(columns: Columns, descriptions: Mapping[str, Described]) -> pa.Table:
+def described_table(columns: dict[str, np.ndarray], descriptions: Mapping[str, Described]) -> pa.Table:
     """The columns that are described, in that order, with NaN as null."""
     about = {name: one for name, one in descriptions.items() if name in columns}
     arrays = {name: pa.array(columns[name], from_pandas=True) for name in about}
@@ -131,6 +130,6 @@ def described_table(columns: Columns, descriptions: Mapping[str, Described]) -> 
     return pa.table(arrays, pa.schema(fields))
 
 
-def rows_of(columns: Columns) -> list[dict[str, Any]]:
+def rows_of(columns: dict[str, np.ndarray]) -> list[dict[str, Any]]:
     lists = (values.tolist() for values in columns.values())
     return [dict(zip(columns, cells, strict=True)) for cells in zip(*lists, strict=True)]

@@ -9,12 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from hifrac.catalogues.reading import Columns
 from hifrac.galaxies.flags import Flag
 from hifrac.totals.draws import draw, zero_point_sigmas
 from hifrac.totals.groups import Grouping, describe_groups
 from hifrac.totals.joint import USUAL_DRAWS, JointDraws
-from hifrac.totals.knowledge import LN10, Knowledge, ModelledCatalog
+from hifrac.totals.knowledge import LN10, HIPosterior, ModelledCatalog
 from hifrac.totals.mass_function import BinContents, MassFunction, mass_function, weight_by_mass
 from hifrac.totals.outputs import galaxy_columns, quantile_columns
 from hifrac.totals.sums import Basis, Membership, Sums, add_up, basis_of
@@ -43,7 +42,7 @@ class CensusRequest:
 
 @dataclass(frozen=True)
 class PopulationTotals:
-    groups: Columns  # one row a group that has any galaxy, the whole sample first
+    groups: dict[str, np.ndarray]  # one row a group that has any galaxy, the whole sample first
     mass_function: MassFunction | None
     draws: np.ndarray  # (galaxies, kept draws)
     n_below_limits: int  # unmeasured galaxies whose median lies below what any training survey could see
@@ -78,7 +77,7 @@ class _Counter:
             sample.n_members * max(1, n_rounds), sample.n_members, np.random.default_rng(request.seed)
         )
 
-    def _shares(self, known: Knowledge, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def _shares(self, known: HIPosterior, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Each row's largest share of a group, in number or in weight; or 1, to put it in every draw."""
         if self._request.n_kept_draws:
             return np.ones(len(groups))
@@ -89,7 +88,7 @@ class _Counter:
             [known.shared_error_dex > SMOOTH_ERROR_DEX, of_basis, *(1 / self._sizes[asked]), *of_weight], axis=0
         )
 
-    def tallies(self, known: Knowledge, rows: np.ndarray) -> _Tallies:
+    def tallies(self, known: HIPosterior, rows: np.ndarray) -> _Tallies:
         request, values = self._request, self._request.weights.values
         weights = np.ones(len(rows)) if values is None else values[rows].astype(float) / self.scale
         basis = basis_of(known, weights)
@@ -127,7 +126,7 @@ def take_census(
     """`use_galaxies` gets each chunk's CENSUS_COLUMNS in turn, so that one pass serves both and none is held."""
     counter, total = _Counter(sample, request), list[_Tallies]()
 
-    def one_chunk(known: Knowledge, rows: np.ndarray) -> tuple[_Tallies, pa.Table | None]:
+    def one_chunk(known: HIPosterior, rows: np.ndarray) -> tuple[_Tallies, pa.Table | None]:
         return counter.tallies(known, rows), use_galaxies and galaxy_columns(known, rows, request.weights.vmax_mpc3)
 
     def galaxies() -> Iterator[pa.Table]:
@@ -164,7 +163,7 @@ def _with_overall(sums: np.ndarray) -> np.ndarray:
 
 def _statistics(
     total: Sums, weight_with_mstar: np.ndarray, weight_scale: float | None, rng: np.random.Generator
-) -> Columns:
+) -> dict[str, np.ndarray]:
     def logarithm(values: np.ndarray) -> np.ndarray:
         return np.log10(np.where(values > 0, values, np.nan))
 

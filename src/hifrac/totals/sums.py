@@ -9,7 +9,7 @@ from scipy import sparse
 
 from hifrac.galaxies.flags import Flag
 from hifrac.totals.draws import linear_masses
-from hifrac.totals.knowledge import Knowledge
+from hifrac.totals.knowledge import HIPosterior
 
 
 class Basis(IntEnum):
@@ -24,7 +24,7 @@ class Basis(IntEnum):
     DUPLICATE = 6
 
 
-def basis_of(known: Knowledge, weights: np.ndarray) -> np.ndarray:
+def basis_of(known: HIPosterior, weights: np.ndarray) -> np.ndarray:
     cases = {
         Basis.DUPLICATE: known.repeats,
         Basis.NO_WEIGHT: np.isnan(weights),
@@ -68,7 +68,7 @@ class Membership:
 
 
 def add_up(
-    known: Knowledge,
+    known: HIPosterior,
     rows: np.ndarray,
     draws: np.ndarray,
     weights: np.ndarray,

@@ -8,14 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hifrac.catalogues.quantities import PHOTOMETRY
-from hifrac.catalogues.reading import Columns
 from hifrac.cosmology import luminosity_distance_mpc, redshift_at
 from hifrac.errors import HifracError
 from hifrac.galaxies.filters import SYSTEMS
-from hifrac.galaxies.inputs import CheckedInputs, first_known, or_else
+from hifrac.galaxies.measurements import Measurements, first_known, or_else
 from hifrac.galaxies.observations import Observable, observations
-from hifrac.galaxies.properties import Galaxies
+from hifrac.galaxies.properties import Galaxies, prepared
 from hifrac.galaxies.spectra import G_R, MAX_REDSHIFT, REDSHIFT_KNOTS, shipped_spectra, typical_g_r
 from hifrac.totals.knowledge import ModelledCatalog
 
@@ -97,15 +95,16 @@ def k_correction(z: np.ndarray, g_r: np.ndarray, system: np.ndarray) -> np.ndarr
     return found
 
 
-def _reach(limit_mag: float, columns: Columns, galaxies: Galaxies) -> list[np.ndarray]:
+def _reach(limit_mag: float, measurements: Measurements, galaxies: Galaxies) -> list[np.ndarray]:
     """Each row's redshift as given, its cosmological one, its r, and the redshift at which that would be the limit."""
-    inputs, distance_mpc = CheckedInputs(columns), galaxies.distance_mpc.astype(float)
-    system, absmag = inputs.code(PHOTOMETRY, 0), galaxies.feature_matrices(["absmag_r"])[0][0]
+    distance_mpc = galaxies.distance_mpc.astype(float)
+    system = measurements.system_indices()
+    absmag = galaxies.feature_matrices(["absmag_r"])[0][0]
     z, g_r = redshift_at(distance_mpc), or_else(or_else(galaxies.colour, typical_g_r(absmag)), 0.6)
     here = k_correction(z, g_r, system)
-    seen = observations(inputs, system).measured
+    seen = observations(prepared(measurements)).measured
     stated = (seen[key].value for key in (Observable("total_mag", "r"), Observable("mag", "r")) if key in seen)
-    mag_r = inputs.filled(first_known(*stated, absmag + 5 * np.log10(distance_mpc) + 25 + here))
+    mag_r = measurements.filled(first_known(*stated, absmag + 5 * np.log10(distance_mpc) + 25 + here))
     reach = z
     for _ in range(STEPS):
         # Whole steps would swing about the answer where the K-correction is steep.

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from hifrac.catalogues.reading import RAW_PREFIX
+from hifrac.catalogues.boundary import to_measurements
 from hifrac.galaxies.features import AS_OBSERVED, ENVIRONMENT
+from hifrac.galaxies.measurements import EXTRA_COLUMN_PREFIX
 from hifrac.galaxies.properties import Galaxies, derive
 from hifrac.models.model import Model
 from hifrac.models.predictor import forecast_galaxies
@@ -39,13 +40,13 @@ def from_size_and_luminosity(model: Model, galaxies: Galaxies, wanted: np.ndarra
         for name in ("absmag_r", "log_mstar", "log_r50_kpc")
     )
     by_mass = np.isnan(absmag_r)
-    columns = {
+    inputs = {
         "absmag_r": absmag_r,
         "log_mstar": np.where(by_mass, log_mstar, np.nan),
         "r50_kpc": 10**log_r50_kpc,
         "distance_mpc": galaxies.distance_mpc,
-    } | {RAW_PREFIX + name: np.full(len(galaxies), np.nan) for name in model.raw_columns}
-    alike = derive(columns)
+    } | {EXTRA_COLUMN_PREFIX + name: np.full(len(galaxies), np.nan) for name in model.raw_columns}
+    alike = derive(to_measurements(inputs))
     alike = replace(alike, features=alike.features | {ENVIRONMENT: np.zeros(len(alike))})
     mixture = forecast_galaxies(model, alike).mixture
     gas_poor = np.minimum(np.nan_to_num(mixture.cdf(alike.log_mstar + GAS_POOR_LOG_GS)), MOST_GAS_POOR_SHARE)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hifrac.catalogues.reading import Columns
 from hifrac.errors import HifracError
 from hifrac.surveys.own import selection_is_unknown
 from hifrac.surveys.survey import Survey
@@ -49,7 +48,7 @@ def _descriptions(cap_dex: float) -> dict[str, Described]:
 
 @dataclass(frozen=True)
 class DeficiencyMeans:
-    groups: Columns = field(repr=False)  # the whole sample first
+    groups: dict[str, np.ndarray] = field(repr=False)  # the whole sample first
     cap_dex: float
     n_untyped: int  # taken as spirals for the classical estimate
 

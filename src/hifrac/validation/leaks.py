@@ -4,9 +4,10 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from hifrac.catalogues.reading import RAW_PREFIX, ColumnReading
+from hifrac.catalogues.reading import ColumnReading
 from hifrac.errors import HifracError
 from hifrac.fitting.linear import fit_linear
+from hifrac.galaxies.measurements import EXTRA_COLUMN_PREFIX
 from hifrac.galaxies.properties import Galaxies
 from hifrac.surveys.survey import Survey
 from hifrac.validation.audit import refuse_leaks
@@ -63,11 +64,11 @@ def audit_features(survey: Survey, reading: ColumnReading, raw: Sequence[str], f
     """Refuse any of the `raw` columns that gives the answer away. `from_hi` is that of `refuse_leaks`."""
     hi_columns = {name for key, term in reading.terms if key in ("log_mhi", "log_mhi_err") for name in term.columns()}
     for name in raw:
-        column = dict(reading.terms)[RAW_PREFIX + name].columns()[0]
+        column = dict(reading.terms)[EXTRA_COLUMN_PREFIX + name].columns()[0]
         refuse_leaks([column], from_hi)
         if column in hi_columns:
             raise HifracError(f"{name} is read for the HI measurement: such a column cannot be an input")
-        values = survey.columns[RAW_PREFIX + name]
+        values = survey.measurements.extra_columns[name]
         if not np.isfinite(values[survey.scored]).any():
             raise HifracError(f"--feature {name}: that column of {survey.name} holds no numbers.")
         _refuse_leaking_values(name, values, survey.galaxies, survey.scored)

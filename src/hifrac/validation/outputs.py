@@ -76,11 +76,11 @@ EVALUATION_COLUMNS = OutputColumns[Any](
 
 def compare_each_galaxy(model: Model, survey: Survey, centre: Centre | None = None) -> pa.Table:
     def one_chunk(rows: np.ndarray) -> pa.Table:
-        columns = survey.rows(rows)
-        predicted = predict_chunk(model, columns)
+        measurements = survey.rows(rows)
+        predicted = predict_chunk(model, measurements)
         galaxies = predicted.galaxies
         value = np.where(np.isfinite(galaxies.log_mhi), galaxies.log_mhi, galaxies.log_mhi_limit)
-        share_below = model.forecast(columns).mixture.cdf(value)
+        share_below = model.forecast(measurements).mixture.cdf(value)
         usable = ~Flag.barred(predicted.flags)
         expected = from_size_and_luminosity(model, galaxies, usable)
         classical = shipped_refit().expected(np.where(usable, galaxies.feature_matrices(CLASSICAL_FEATURES)[0], np.nan))

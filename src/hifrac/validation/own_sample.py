@@ -2,18 +2,20 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from hifrac.catalogues.boundary import to_inputs
 from hifrac.catalogues.loading import load_catalog
 from hifrac.catalogues.options import NO_OPTIONS, ReadingOptions
-from hifrac.catalogues.reading import RAW_PREFIX, ColumnReading
+from hifrac.catalogues.reading import ColumnReading
 from hifrac.errors import HifracError
 from hifrac.fitting.sample import TrainingSample
 from hifrac.galaxies.features import SCALE_FEATURES, needs_of, raw_columns_of
 from hifrac.galaxies.hi import flux_from_log_mhi
+from hifrac.galaxies.measurements import EXTRA_COLUMN_PREFIX
 from hifrac.progress import notes
 from hifrac.surveys.join import first_rows, galaxy_numbers
 from hifrac.surveys.own import StatedDepth, describe_survey, own_survey
@@ -32,7 +34,17 @@ class OwnCatalog:
     def record(self) -> dict[str, Any]:
         """What a model file keeps of it. The hash is of the numbers read, whatever format they came in."""
         digest = hashlib.sha256()
-        for values in self.survey.columns.values():
+        measurements = self.survey.measurements
+        optical = to_inputs(replace(measurements.without_hi(), hi_is_at_our_distance=False))
+        hi = measurements.hi
+        # This order, and the closing column of ones, give a catalogue the hash that earlier model files hold for it.
+        for values in (
+            *optical.values(),
+            hi.log_mass.value,
+            hi.log_mass.error,
+            hi.log_limit,
+            np.ones(len(measurements)),
+        ):
             digest.update(np.ascontiguousarray(values).data)
         return {
             "name": self.survey.name,
@@ -99,6 +111,6 @@ def join(surveys: Sequence[Survey], names: tuple[str, ...]) -> Joined:
         parts.append(_sample_of(survey, rows, names))
         properties.append(np.array([galaxies.colour, galaxies.r50_kpc, galaxies.redshift])[:, rows])
     sample = TrainingSample.concatenate(parts)
-    physical = np.nan_to_num(sample.values[[not name.startswith(RAW_PREFIX) for name in names]], nan=np.inf)
+    physical = np.nan_to_num(sample.values[[not name.startswith(EXTRA_COLUMN_PREFIX) for name in names]], nan=np.inf)
     rows_as_bytes = np.ascontiguousarray(physical.T).view(f"V{physical.itemsize * len(physical)}").ravel()
     return Joined(sample, np.unique(rows_as_bytes, return_inverse=True)[1], *np.concatenate(properties, axis=1))

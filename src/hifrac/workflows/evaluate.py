@@ -12,7 +12,6 @@ import pyarrow as pa
 
 from hifrac.catalogues.loading import LoadedCatalog, load_catalog
 from hifrac.catalogues.options import ReadingOptions, takes_reading_options
-from hifrac.catalogues.reading import without_hi
 from hifrac.errors import HifracError
 from hifrac.galaxies.flags import Flag
 from hifrac.models.model import Model, load
@@ -203,7 +202,7 @@ def evaluate(
         raise HifracError(f"No row of {survey.name} has both HI data and the inputs for a prediction.")
     notes.info("%s", describe_survey(survey))
     # The HI must have no say in which of a galaxy's rows is scored.
-    duplicates = find_duplicates(without_hi(survey.rows(shared)))
+    duplicates = find_duplicates(survey.rows(shared).without_hi())
     duplicates.announce()
     shared[np.flatnonzero(shared)] = ~duplicates.repeats
     scored = {name: part.only(shared) for name, part in scored.items()}

@@ -11,9 +11,7 @@ import pyarrow as pa
 from hifrac.catalogues.loading import load_catalog
 from hifrac.catalogues.matched import ALFALFA
 from hifrac.catalogues.options import ReadingOptions, takes_reading_options
-from hifrac.catalogues.reading import without_hi
 from hifrac.errors import HifracError
-from hifrac.galaxies.inputs import CheckedInputs
 from hifrac.galaxies.properties import derive
 from hifrac.progress import notes
 from hifrac.surveys.alfalfa_match import match_alfalfa
@@ -101,9 +99,13 @@ def match(
 
     loaded = load_catalog(catalog, options, output=output, need=("position", "optional hi"))
     # Without a position, a star or a quasar takes no source, confuses none, and repeats no galaxy.
-    if (is_not_galaxy := CheckedInputs(loaded.inputs).is_not_galaxy).any():
-        loaded = replace(loaded, inputs=loaded.inputs | {"ra": np.where(is_not_galaxy, np.nan, loaded.inputs["ra"])})
-    galaxies, duplicates = derive(loaded.inputs), find_duplicates(without_hi(loaded.inputs))
+    measurements = loaded.measurements
+    if measurements.is_not_galaxy is not None:
+        ra = np.where(measurements.is_not_galaxy, np.nan, measurements.filled(measurements.ra_deg.value))
+        measurements = replace(measurements, ra_deg=replace(measurements.ra_deg, value=ra))
+        loaded = replace(loaded, measurements=measurements)
+    galaxies = derive(measurements)
+    duplicates = find_duplicates(measurements.without_hi())
     records = {name: duplicates.pooled(record) for name, record in held_records(loaded, galaxies).items()}
     duplicates.announce()
     galaxies, errors = replace(galaxies, ra=duplicates.hidden(galaxies.ra)), galaxy_errors(loaded, redshift_error)

@@ -11,10 +11,10 @@ import numpy as np
 
 from hifrac import __version__
 from hifrac.catalogues.options import ReadingOptions, takes_reading_options
-from hifrac.catalogues.reading import RAW_PREFIX
 from hifrac.errors import HifracError
 from hifrac.fitting.direct_fits import AdaptingLearner, FromScratchLearner, check_adaptable
 from hifrac.galaxies.features import ENVIRONMENT, FEATURES, UNKNOWN_ENVIRONMENT, raw_columns_of
+from hifrac.galaxies.measurements import EXTRA_COLUMN_PREFIX
 from hifrac.models.file import HEADER_KEY
 from hifrac.models.model import Model, load
 from hifrac.models.outputs import PREDICTION_COLUMNS
@@ -129,7 +129,9 @@ def train(
     base, depths = load(model), _depths(flux_limit, blank_is_undetected, len(catalogs))
     if not from_scratch:
         check_adaptable(base.file)
-    names = tuple(dict.fromkeys([*(FEATURES if from_scratch else base.features), *(RAW_PREFIX + f for f in features)]))
+    names = tuple(
+        dict.fromkeys([*(FEATURES if from_scratch else base.features), *(EXTRA_COLUMN_PREFIX + f for f in features)])
+    )
     read = [
         read_catalog(one, number, depth, names, options)
         for number, (one, depth) in enumerate(zip(catalogs, depths, strict=True), 1)
@@ -142,7 +144,7 @@ def train(
     _check_amount(joined, from_scratch, len(features))
     sample = joined.sample
     common = np.isfinite(sample.values).sum(axis=1) >= FEWEST_VALUES_OF_A_FEATURE
-    if rare := [feature for feature in features if not common[names.index(RAW_PREFIX + feature)]]:
+    if rare := [feature for feature in features if not common[names.index(EXTRA_COLUMN_PREFIX + feature)]]:
         raise HifracError(f"--feature {rare[0]}: fewer than {FEWEST_VALUES_OF_A_FEATURE} galaxies have a value.")
 
     learner = FromScratchLearner(len(sample), seed) if from_scratch else AdaptingLearner(base.file, len(sample), seed)

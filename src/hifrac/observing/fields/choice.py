@@ -16,7 +16,7 @@ from hifrac.observing.single_targets import OneAtATime
 from hifrac.observing.targets import NO_TARGETS, TargetRequest, Targets, ladder_minutes, whole_seconds
 from hifrac.observing.telescopes import Telescope
 from hifrac.sky.pairs import unit_vectors
-from hifrac.totals.knowledge import Knowledge, ModelledCatalog
+from hifrac.totals.knowledge import HIPosterior, ModelledCatalog
 
 NEARLY_AS_DEEP = 0.8  # of a fixed time, which is 12% more noise: not worth another field
 RANDOM_FIELDS_DRAWN = 100  # at least, over repeats
@@ -47,7 +47,7 @@ class InFields:
             if not self._targets.around(unit_vectors(ra, dec))[1].any():
                 raise HifracError(f"--field {ra:g} {dec:g} (in degrees) holds no galaxy that is open to observation.")
 
-    def _too_wide(self, known: Knowledge, _: np.ndarray) -> np.ndarray:
+    def _too_wide(self, known: HIPosterior, _: np.ndarray) -> np.ndarray:
         return np.diff(known.quantiles([0.16, 0.84]), axis=0)[0] > self._request.ranking.max_width_dex
 
     @cached_property
@@ -105,7 +105,7 @@ class InFields:
         inside = np.flatnonzero(everyone.inside)
         rows, placement = self._rows[inside], everyone[inside]
 
-        def chances_of(known: Knowledge, chunk: np.ndarray) -> np.ndarray:
+        def chances_of(known: HIPosterior, chunk: np.ndarray) -> np.ndarray:
             return request.chances_at(known, placement.minutes[np.searchsorted(rows, chunk), None])[:, 0]
 
         chances = np.concatenate(list(request.sample.map("Adding up fields", chances_of, rows)))

@@ -11,7 +11,7 @@ from hifrac.galaxies.detection import beams_covered
 from hifrac.galaxies.flags import Flag
 from hifrac.observing.access import PlanFlag, access_flags
 from hifrac.observing.telescopes import Instrument
-from hifrac.totals.knowledge import LN10, Knowledge, ModelledCatalog
+from hifrac.totals.knowledge import LN10, HIPosterior, ModelledCatalog
 
 USUAL_ERROR_KMS = 35.0  # assumed, for a redshift that states none
 LARGEST_ERROR_KMS = 1000.0  # beyond it, as for a photometric redshift, a line is lost in the baseline
@@ -42,7 +42,7 @@ class StackGalaxies:
         return ~NO_SOURCE.within(self.flags)
 
 
-def expected_mass(known: Knowledge) -> np.ndarray:
+def expected_mass(known: HIPosterior) -> np.ndarray:
     """The linear mean; under a limit, at most half of that, which is close enough for a width and a size."""
     weights, means, sigmas = (
         part.astype(np.float32) for part in (known.mixture.weights, known.mixture.means, known.mixture.sigmas)
@@ -52,7 +52,7 @@ def expected_mass(known: Knowledge) -> np.ndarray:
 
 
 def describe_galaxies(sample: ModelledCatalog, instrument: Instrument, usual_error_kms: float) -> StackGalaxies:
-    def one_chunk(known: Knowledge, rows: np.ndarray) -> list[np.ndarray]:
+    def one_chunk(known: HIPosterior, rows: np.ndarray) -> list[np.ndarray]:
         galaxies, mass = known.galaxies, expected_mass(known)
         log_mhi, stated = np.log10(mass), known.galaxies.redshift_err
         is_stated = (stated > 0) & np.isfinite(stated)

@@ -19,7 +19,7 @@ from hifrac.observing.telescopes import Instrument
 from hifrac.totals.draws import linear_masses
 from hifrac.totals.groups import Grouping
 from hifrac.totals.joint import JointDraws
-from hifrac.totals.knowledge import Knowledge, ModelledCatalog
+from hifrac.totals.knowledge import HIPosterior, ModelledCatalog
 
 # The powers of the rms and of the distance that a spectrum's weight goes as.
 WEIGHTINGS = {"noise": (-2, 0), "distance": (-2, -4), "equal": (0, 0)}
@@ -137,7 +137,7 @@ class Stacker:
         covariance = shares * self._weights[others] / self._total_weight[groups] * spatial * overlap
         return entries, np.bincount(groups.ravel(), covariance.ravel(), len(self._n))
 
-    def _one_chunk(self, known: Knowledge, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _one_chunk(self, known: HIPosterior, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         *own, variance = self._own_lines(rows[self._place[rows] >= 0])
         strays, covariance = self._stray_lines(rows)
         shape = len(rows), len(self._n)
