@@ -7,9 +7,13 @@ import numpy as np
 import openpyxl
 import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from hifrac.errors import HifracError
 from hifrac.tables import text_rows
+from hifrac.tables.arrow import field_metadata
+from hifrac.tables.numbers import parse_numbers
 from hifrac.tables.source import open_catalog
 from tests.loading import load_columns
 
@@ -107,7 +111,7 @@ def test_workbook_with_a_cover_a_title_and_an_offset_table(tmp_path):
     "text",
     [
         'cz,mag_r\n"6,683.5",15.1\n"12,000",16\n',
-        "cz;mag_r\n6.683,5;15,1\n12.000;16\n",
+        "cz;mag_r\n6.683,5;15,1\n12.000;16,5\n",
         "cz;mag_r\n6 683,5;15,1\n12 000;16",
     ],
 )
@@ -118,6 +122,59 @@ def test_grouped_thousands(inputs_of, text):
 def test_a_comma_that_could_mean_either_is_refused(inputs_of):
     with pytest.raises(HifracError, match="comma in 6,683 could be a decimal mark"):
         inputs_of("cz\tmag_r\n6,683\t15\n7,100\t16\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("cz;mag_r\n6,683;15\n7100;16.25\n", r"comma in 6,683 .* its row and its column \(cz\) disagree"),
+        ("cz;mag_r\n6.683,5;15,1\n12.000;16\n", r"point in 12.000 .* its row and its column \(cz\) disagree"),
+        ("cz\tmag_r\n6,683\t15.125\n7100\t16,25\n", "comma in 6,683 .* disagree"),
+        ("cz\tabsmag_r\n6683\t−19,125\n", "comma in −19,125 could be a decimal mark"),
+    ],
+)
+def test_a_number_that_other_rows_would_change_is_refused(saved, text, cause):
+    with pytest.raises(HifracError, match=cause):
+        open_catalog(saved(text))
+
+
+def test_lists_among_decimal_points_stay_text_with_no_decimal_mark(saved):
+    with open_catalog(saved('z,mag_r,refs\n0.02,15.5,"1,2"\n0.03,16.5,"101,102"\n')) as source:
+        assert source.read_all()["refs"].to_pylist() == ["1,2", "101,102"]
+        assert field_metadata(source.schema.field("refs"), "decimal_mark") == ""
+
+
+SPELLINGS = ["15", "15,200", "15.200", "15,25", "15.25", "1.234,5", "1,234.5", "−1,234", "faint"]
+
+
+def first_row_as_numbers(path, rows, separator, keep_text):
+    """NaN stands for a refusal, and for a column whose mark the reader leaves in doubt."""
+    lines = [["id", "cz", "mag_r"], *(["A", *row] for row in rows)]
+    path.write_text("".join(separator.join(line) + "\n" for line in lines), "utf-8")
+    try:
+        with open_catalog(path, keep_text=keep_text) as source:
+            table = source.read_all()
+    except HifracError:
+        return np.full(2, nan)
+    values = []
+    for name in ("cz", "mag_r"):
+        mark = field_metadata(table.schema.field(name), "decimal_mark")
+        is_in_doubt = not mark and any("," in str(cell) for cell in table[name].to_pylist())
+        values.append(nan if is_in_doubt else parse_numbers(table[name], mark or ".")[0])
+    return np.array(values)
+
+
+@settings(max_examples=200, deadline=None)
+@given(
+    rows=st.lists(st.tuples(*[st.sampled_from(SPELLINGS)] * 2), min_size=2, max_size=4),
+    separator=st.sampled_from(";\t"),
+    keep_text=st.booleans(),
+)
+def test_no_cell_is_one_number_alone_and_another_in_its_table(tmp_path_factory, rows, separator, keep_text):
+    path = tmp_path_factory.getbasetemp() / "spellings.csv"
+    alone, among_others = (first_row_as_numbers(path, some, separator, keep_text) for some in (rows[:1], rows))
+    are_numbers = np.isfinite(alone) & np.isfinite(among_others)
+    assert alone[are_numbers].tolist() == among_others[are_numbers].tolist()
 
 
 def test_a_word_in_a_decimal_comma_column_spoils_only_its_row(inputs_of):

@@ -132,7 +132,7 @@ def certain_and_ambiguous_marks(cells: pa.Array, mark: str) -> tuple[np.ndarray,
 
 
 def _grouped_number_pattern(group_separators: str, decimal_mark: str) -> str:
-    return rf"^[+-]?[1-9]\d{{0,2}}([{group_separators}]\d{{3}})+([{decimal_mark}]\d*)?$"
+    return rf"^[+\-−]?[1-9]\d{{0,2}}([{group_separators}]\d{{3}})+([{decimal_mark}]\d*)?$"
 
 
 def has_commas(cells: pa.Array) -> bool:

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import ArrayLike
 
 from hifrac.errors import HifracError
 from hifrac.progress import notes
@@ -93,7 +94,11 @@ def _note_irregularities(scan: "_TextScan") -> None:
 
 
 def _column_field(scan: "_TextScan", index: int, vizier_columns: dict[str, tuple[str, ...]]) -> pa.Field:
-    """Return a column's field. One that stays text has a `decimal_mark`, if that is known, for reading it later."""
+    """Return a column's field.
+
+    A column that stays text and has a comma in a number gets the `decimal_mark` to read it with, unless that is in
+    doubt. Where no column was typed, all the others get a point.
+    """
     name = scan.layout.names[index] or f"column_{index + 1}"
     kind = scan.types[index].type if scan.typed else pa.string()
     description, ucd = vizier_columns.get(name, (None, None))
@@ -118,7 +123,7 @@ class _TextScan:
     first_unread: str = ""
     remarks: list[bytes] = field(default_factory=list)  # See `csv_blocks`.
     comma_columns: set[int] = field(default_factory=set)  # The columns that have a comma in a number.
-    decimal_marks: dict[int, str] = field(default_factory=dict)  # Those columns' marks, once they are decided.
+    decimal_marks: dict[int, str] = field(default_factory=dict)  # Their marks, or "" where that is in doubt.
 
     @property
     def n_unread(self) -> int:
@@ -225,38 +230,91 @@ def _check_header_fits(scan: _TextScan) -> None:
 def _with_decimal_marks(opener: Opener, scan: _TextScan) -> _TextScan:
     """Decide the decimal marks of a file that has commas in numbers, and scan it again if they are decimal commas.
 
-    The file's mark is the one that most of its cells show. A column keeps the one that most of its own cells show.
+    A column takes the mark that most of its own cells show, and failing that the one that the whole file shows. That
+    changes the value only of ambiguous cells, such as `1,234` and `1.234`. A row must give in its table what it would
+    give alone, so the run stops if the row of such a cell shows another mark than its column has.
     """
     layout = scan.layout
-    n_points = np.zeros(len(layout.names), int)
-    n_commas = np.zeros(len(layout.names), int)
-    has_ambiguous_point = False
-    ambiguous_comma = None
+    evidence = _MarkEvidence(layout, scan.comma_columns)
     for block in csv_blocks(opener, layout, []):
-        for index, cells in enumerate(map(trimmed, split_rows(block, layout).columns)):
-            certain, ambiguous = certain_and_ambiguous_marks(cells, ".")
-            n_points[index] += certain.sum()
-            has_ambiguous_point |= bool(ambiguous.any())
-            certain, ambiguous = certain_and_ambiguous_marks(cells, ",")
-            n_commas[index] += certain.sum()
-            if ambiguous_comma is None and ambiguous.any():
-                ambiguous_comma = cells[int(ambiguous.argmax())].as_py()
-    file_mark = _commoner_mark(n_points.sum(), n_commas.sum()) or ("," if layout.separator == ";" else "")
-    if not file_mark and not has_ambiguous_point and ambiguous_comma:
-        raise HifracError(
-            f"the comma in {ambiguous_comma} could be a decimal mark or could group thousands. "
-            "Save the table with decimal points and no grouping."
-        )
-    marks = [mark or file_mark or "." for mark in map(_commoner_mark, n_points, n_commas)]
-    # Among decimal points, a column of "1,2" is a list, and stays text.
+        evidence.add(split_rows(block, layout).columns)
+    file_mark = evidence.file_mark()
+    marks = [mark or file_mark for mark in evidence.column_marks()]
+    decimal_marks = {index: marks[index] for index in scan.comma_columns}
     if file_mark == ",":
         scan = _scan(opener, layout, typed=True, decimal_marks=marks)
-    scan.decimal_marks = {index: marks[index] for index in scan.comma_columns}
+
+    for (index, row_mark), cell in evidence.ambiguous_cells.items():
+        is_read_by_mark = index in decimal_marks or (file_mark == "," and scan.types[index].type != pa.string())
+        column_mark = marks[index] if is_read_by_mark else "."
+        if row_mark in ("", column_mark):
+            continue
+        if file_mark == "." and column_mark == ",":
+            # Among decimal points, a column of "1,2" and "101,102" is more likely a list, which stops no run. It stays
+            # text with no mark, and whoever reads it as numbers must refuse the ambiguous cells.
+            decimal_marks[index] = ""
+        else:
+            raise _ambiguous_cell_error(cell, f", and its row and its column ({layout.names[index]}) disagree on which")
+    scan.decimal_marks = decimal_marks
     return scan
 
 
-def _commoner_mark(n_points: int, n_commas: int) -> str:
-    return "," if n_commas > n_points else "." if n_points else ""
+class _MarkEvidence:
+    """What the cells of a file show of its decimal mark. `15,25` shows a comma, and `15,125` is ambiguous."""
+
+    def __init__(self, layout: Layout, comma_columns: set[int]) -> None:
+        self._separator = layout.separator
+        self._comma_columns = comma_columns
+        self._n_points = np.zeros(len(layout.names), int)  # For each column, the number of cells that show a point.
+        self._n_commas = np.zeros(len(layout.names), int)
+        self._has_ambiguous_point = False
+        # The first ambiguous cell for each column's index and each mark that its row alone gives: ".", "," or "".
+        self.ambiguous_cells: dict[tuple[int, str], str] = {}
+
+    def add(self, columns: list[pa.Array]) -> None:
+        """Take account of one block. The masks here have the shape (columns, rows)."""
+        columns = [trimmed(cells) for cells in columns]
+        shows_point, is_ambiguous_point = np.stack([certain_and_ambiguous_marks(cells, ".") for cells in columns], 1)
+        shows_comma, is_ambiguous_comma = np.stack([certain_and_ambiguous_marks(cells, ",") for cells in columns], 1)
+        self._n_points += shows_point.sum(axis=1)
+        self._n_commas += shows_comma.sum(axis=1)
+        self._has_ambiguous_point |= bool(is_ambiguous_point.any())
+
+        row_marks = self._usual_mark(shows_point.sum(axis=0), shows_comma.sum(axis=0), is_ambiguous_point.any(axis=0))
+        row_has_comma = np.any([matches(columns[index], _NUMBER_WITH_COMMA) for index in self._comma_columns], axis=0)
+        row_marks[~row_has_comma] = "."  # Alone, such a row would be an ordinary table.
+        is_ambiguous = is_ambiguous_point | is_ambiguous_comma
+        for mark in (".", ",", ""):
+            is_example = is_ambiguous & (row_marks == mark)
+            for index in np.flatnonzero(is_example.any(axis=1)).tolist():
+                self.ambiguous_cells.setdefault((index, mark), columns[index][is_example[index].argmax()].as_py())
+
+    def file_mark(self) -> str:
+        """Return the mark of the whole file, or refuse a file that has ambiguous commas and nothing to settle them."""
+        mark = str(self._usual_mark(self._n_points.sum(), self._n_commas.sum(), self._has_ambiguous_point))
+        if not mark and self.ambiguous_cells:
+            raise _ambiguous_cell_error(next(iter(self.ambiguous_cells.values())))
+        return mark or "."
+
+    def column_marks(self) -> list[str]:
+        """Return the mark that most of each column's own cells show, or "" if none shows one."""
+        return np.select([self._n_commas > self._n_points, self._n_points > 0], [",", "."], "").tolist()
+
+    def _usual_mark(self, n_points: ArrayLike, n_commas: ArrayLike, has_ambiguous_point: ArrayLike) -> np.ndarray:
+        """Return the mark that most cells show, for a file or for each row, or "" if nothing tells.
+
+        Where no cell shows one, semicolons between the cells imply a comma, and else a cell like `1.234` a point.
+        """
+        clues = [np.greater(n_commas, n_points), np.greater(n_points, 0), self._separator == ";", has_ambiguous_point]
+        return np.select(np.broadcast_arrays(*clues), [",", ".", ",", "."], "")
+
+
+def _ambiguous_cell_error(cell: str, detail: str = "") -> HifracError:
+    sign = "comma" if "," in cell else "point"
+    return HifracError(
+        f"the {sign} in {cell} could be a decimal mark or could group thousands{detail}. "
+        "Save the table with decimal points and no grouping."
+    )
 
 
 # The type of a column
