@@ -14,7 +14,7 @@ def load_columns(catalog, columns=None, **options):
     """The rows, the inputs and the reading."""
     chosen = {name: options.pop(name) for name in ReadingOptions.__annotations__ if name in options}
     loaded = load_catalog(catalog, {"columns": columns, **chosen}, **options)
-    return loaded._held, loaded.inputs, loaded.reading
+    return loaded._held, loaded.unchecked_inputs(), loaded.reading
 
 
 def first_row(text, columns=None, **options):
