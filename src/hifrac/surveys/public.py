@@ -6,14 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hifrac.catalogues.known.alfalfa import alfalfa_sdss
-from hifrac.catalogues.known.dustpedia import dustpedia
-from hifrac.catalogues.known.evcc import evcc
-from hifrac.catalogues.known.local_volume import local_volume
-from hifrac.catalogues.known.resolve import eco, resolve
-from hifrac.catalogues.known.xgass import xgass
 from hifrac.catalogues.loading import load_catalog
-from hifrac.catalogues.recognition import CATALOGUES
 from hifrac.galaxies.measurements import Measurements
 from hifrac.galaxies.properties import derive
 from hifrac.models.file import ModelFile
@@ -133,16 +126,16 @@ def _hyperleda(name: str, path: Path) -> Survey:
 PUBLIC_SURVEYS = {
     survey.name: survey
     for survey in (
-        PublicSurvey("xgass", ("xgass/xGASS_representative_sample.fits",), _xgass, CATALOGUES[xgass]),
-        PublicSurvey("resolve", ("resolve/RESOLVE_DR4_accepted.csv",), _resolve, CATALOGUES[resolve]),
-        PublicSurvey("dustpedia", DUSTPEDIA_FILES, _dustpedia, CATALOGUES[dustpedia]),
-        PublicSurvey("local_volume", ("lvg/lvg_table1.dat",), _local_volume, CATALOGUES[local_volume]),
+        PublicSurvey("xgass", ("xgass/xGASS_representative_sample.fits",), _xgass, "xGASS"),
+        PublicSurvey("resolve", ("resolve/RESOLVE_DR4_accepted.csv",), _resolve, "RESOLVE"),
+        PublicSurvey("dustpedia", DUSTPEDIA_FILES, _dustpedia, "DustPedia"),
+        PublicSurvey("local_volume", ("lvg/lvg_table1.dat",), _local_volume, "Local Volume"),
         PublicSurvey("sdss_lowz", ("sdss/sdss_lowz.csv", alfalfa.CATALOG), _matched_to_alfalfa),
-        PublicSurvey("eco", ("eco/eco_dr1.csv", alfalfa.CATALOG), _matched_to_alfalfa, CATALOGUES[eco]),
-        PublicSurvey("evcc", ("evcc/table2.dat", "evcc/ReadMe", alfalfa.CATALOG), _evcc, CATALOGUES[evcc]),
+        PublicSurvey("eco", ("eco/eco_dr1.csv", alfalfa.CATALOG), _matched_to_alfalfa, "ECO"),
+        PublicSurvey("evcc", ("evcc/table2.dat", "evcc/ReadMe", alfalfa.CATALOG), _evcc, "EVCC"),
         PublicSurvey("sga", ("sga/combxSGA.fits", alfalfa.CATALOG), _matched_to_alfalfa),
         PublicSurvey("hyperleda", (HYPERLEDA_FILE, alfalfa.CATALOG), _hyperleda),
-        PublicSurvey("durbala", durbala.FILES, durbala.read, CATALOGUES[alfalfa_sdss]),
+        PublicSurvey("durbala", durbala.FILES, durbala.read, "ALFALFA-SDSS"),
     )
 }
 
