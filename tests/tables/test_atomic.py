@@ -6,8 +6,16 @@ from pathlib import Path
 
 import pytest
 
-from hifrac import HifracError
-from hifrac.tables.atomic import locked, staged
+from hifrac.errors import HifracError
+from hifrac.tables.atomic import atomic_path, locked, staged
+
+
+def test_a_full_disk_is_named(tmp_path):
+    with pytest.raises(HifracError, match="No space left"), atomic_path(tmp_path / "out.csv") as temporary:
+        temporary.write_text("half")
+        raise OSError(errno.ENOSPC, "full")
+    assert not list(tmp_path.iterdir())
+
 
 OLD = {"a": "old", "b": "old", "stale": "old"}
 

@@ -1,37 +1,23 @@
+"""One galaxy, and each kind of table in memory, comes back as it came."""
+
+import math
+
 import astropy.units as u
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 from astropy.coordinates import SkyCoord
-from astropy.table import MaskedColumn, QTable, Table
+from astropy.table import MaskedColumn, QTable, Row, Table
 from astropy.time import Time
 
+import hifrac
+from hifrac.catalogues.loading import load_catalog
 from hifrac.errors import HifracError
-from hifrac.tables.arrow import described_field, to_numpy
 from hifrac.tables.memory import as_kind_of
-from hifrac.tables.new_columns import OutputColumn, OutputColumns
-from hifrac.tables.numbers import numbers_or_nan
 from tests.loading import load_columns
-
-NEW = pa.table(
-    [[9.5, None], pa.array(["", "no_input"]).dictionary_encode()],
-    schema=pa.schema(
-        [
-            described_field("log_mhi_p50", pa.float32(), "Median"),
-            described_field("hifrac_flags", pa.dictionary(pa.int32(), pa.string()), "Flags"),
-        ]
-    ),
-)
-
-
-OURS = OutputColumns("hifrac_flags", [OutputColumn(name, "", None) for name in NEW.column_names])
-
-
-def test_appending_twice_changes_nothing():
-    once = OURS.after(pa.record_batch({"log_mhi_p50": [1, 2]}), NEW)
-    assert once.schema.names == ["log_mhi_p50_input", "log_mhi_p50", "hifrac_flags"]
-    assert OURS.after(once, NEW).equals(once, check_metadata=True)
+from tests.tables.samples import NEW, OURS
 
 
 def test_pandas_keeps_its_index_and_types():
@@ -94,7 +80,7 @@ def test_astropy_keeps_its_class_units_masks_and_mixins():
 def test_float64_columns_are_not_copied():
     values = np.linspace(8, 11, 100)
     for table in (Table({"log_mstar": values}, copy=False), pa.table({"log_mstar": values})):
-        assert np.shares_memory(load_columns(table)[1]["log_mstar"], values)
+        assert np.shares_memory(load_catalog(table).measurements.log_mstar.value, values)
 
 
 def test_a_path_gives_astropy(saved):
@@ -107,20 +93,80 @@ def test_other_objects_are_refused():
         load_columns([1, 2])
 
 
-@pytest.mark.parametrize("dtype", ["?", "u1", "i4", "u8", "f2", "f4"])
-def test_nulls_are_filled_without_a_change_of_type(dtype):
-    values, missing = (np.arange(20) % 3).astype(dtype), np.arange(20) % 4 == 0
-    found = to_numpy(pa.array(values, mask=missing)[9:], 1)
-    np.testing.assert_array_equal(found, np.where(missing, np.ones(1, dtype), values)[9:], strict=True)
-
-
-def test_numeric():
-    found = numbers_or_nan(pa.array([" 1.5", "−2", "1e3", "", None, "---", "-9999", "faint"], pa.string()))
-    np.testing.assert_equal(found, [1.5, -2, 1000, *[np.nan] * 5])
-
-
 def test_rows_can_be_picked_from_big_endian_frames_and_string_views():
     rows = np.array([2, 0])
     assert OURS.added_to(pd.DataFrame({"x": np.array([1, 2, 3], ">f8")}), NEW, rows)["x"].tolist() == [3, 1]
     views = pa.table({"name": pa.array(["a", "b", "c"], pa.string_view())})
     assert OURS.added_to(views, NEW, rows)["name"].to_pylist() == ["c", "a"]
+
+
+GALAXY = {"name": "A", "cz_kms": 9000.0, "mag_r": 16.4, "mag_g": 16.9}
+ROWS = [GALAXY, GALAXY | {"name": "B", "mag_r": 16.1}]
+EXPECTED = hifrac.predict(pa.Table.from_pylist(ROWS))["log_mhi_p50"].to_pylist()
+
+
+@pytest.mark.parametrize(
+    ("galaxy", "kind"),
+    [
+        (GALAXY, dict),
+        (GALAXY | {"cz_kms": 9e6 * u.m / u.s, "mag_r": np.float32(16.4), "mag_u": None}, dict),
+        (pd.DataFrame(ROWS).iloc[0], pd.Series),
+        (Table(ROWS)[0], Row),
+        (QTable(ROWS[::-1], units={"cz_kms": "km/s"})[-1], Row),
+    ],
+)
+def test_one_galaxy_comes_back_as_it_came(galaxy, kind):
+    found = hifrac.predict(galaxy)
+    assert type(found) is kind
+    assert (found["name"], found["hifrac_flags"]) == ("A", "")
+    assert found["log_mhi_p50"] == pytest.approx(EXPECTED[0], abs=1e-5)
+    assert found["log_mhi_p50"] - found["hifrac_log_mstar"] == pytest.approx(found["log_gs_p50"], abs=1e-5)
+    assert hifrac.load().distribution(galaxy).median() == pytest.approx(EXPECTED[:1], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("make", "kind"),
+    [
+        (lambda: {"cz_kms": 9000 * u.km / u.s, "mag_r": np.array([16.4, 16.1], ">f8"), "mag_g": [16.9, 16.9]}, dict),
+        (lambda: {name: column for name, column in pd.DataFrame(ROWS).items()}, dict),  # noqa: C416
+        (lambda: pl.DataFrame(ROWS).with_columns(pl.col("name").cast(pl.Categorical)), pl.DataFrame),
+        (lambda: pa.Table.from_pylist(ROWS).to_reader(), pa.Table),
+        (lambda: Table(ROWS).as_array(), Table),
+        (lambda: list(Table(ROWS)), Table),
+    ],
+)
+def test_other_tables(make, kind, tmp_path):
+    found = hifrac.predict(make())
+    assert type(found) is kind
+    assert np.array(found["log_mhi_p50"]) == pytest.approx(EXPECTED)
+    assert np.array(found["mag_r"]) == pytest.approx([16.4, 16.1])
+    assert hifrac.predict(make(), tmp_path / "out.fits") == 2
+    assert type(hifrac.census(make()).table) is kind
+
+
+def test_a_list_of_dicts_may_have_gaps_and_keeps_each_rows_own_names():
+    rows = [*ROWS, {"log_mhi_mean": "mine", "mag_r": 15}]
+    found = hifrac.predict(rows)
+    assert [row["log_mhi_p50"] for row in found[:2]] == EXPECTED
+    assert math.isnan(found[2]["log_mhi_p50"])
+    assert (found[2]["log_mhi_mean_input"], "name" in found[2]) == ("mine", False)
+    assert rows[0] == GALAXY
+
+
+def test_a_second_prediction_replaces_the_first():
+    once = hifrac.predict(GALAXY)
+    assert hifrac.predict(once).keys() == once.keys()
+
+
+@pytest.mark.parametrize(
+    ("catalog", "words"),
+    [
+        ({"redshift": [0.02, 0.03], "mag_r": [15]}, "differ in length"),
+        ([{"cz": 9000 * u.km / u.s}, {"cz": 3 * u.kpc}], "do not convert"),
+        ({}, "lacks a column"),
+        ([1, 2], "must be a path"),
+    ],
+)
+def test_what_is_no_table_is_refused(catalog, words):
+    with pytest.raises(hifrac.HifracError, match=words):
+        hifrac.predict(catalog)

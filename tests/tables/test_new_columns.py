@@ -1,8 +1,17 @@
+import pyarrow as pa
 import pytest
 
 from hifrac.models.outputs import PREDICTION_COLUMNS
 from hifrac.observing.outputs import PLAN_COLUMNS
 from hifrac.surveys.outputs import ALFALFA_COLUMNS, HI_CATALOG_COLUMNS
+from tests.tables.samples import NEW, OURS
+
+
+def test_appending_twice_changes_nothing():
+    once = OURS.after(pa.record_batch({"log_mhi_p50": [1, 2]}), NEW)
+    assert once.schema.names == ["log_mhi_p50_input", "log_mhi_p50", "hifrac_flags"]
+    assert OURS.after(once, NEW).equals(once, check_metadata=True)
+
 
 ALFALFA = ALFALFA_COLUMNS, ALFALFA_COLUMNS.names
 OTHER_SURVEY = HI_CATALOG_COLUMNS, HI_CATALOG_COLUMNS.names

@@ -288,7 +288,7 @@ def _first_typical_row(rows: list[_SplitLine]) -> _SplitLine | None:
 
 
 def _could_be_names(row: _SplitLine, n_cells: int, n_numbers: int) -> bool:
-    """Return whether a line has familiar names, or else few numbers and many words for rows with these counts."""
+    """Return whether a line has familiar names, or else is mostly words and has under half a row's numbers."""
     if row.is_comment and (row.count(_PROSE_WORD) or row.line.text.startswith("\\")):
         return False
     return row.has_familiar_names or (2 * row.count(_NUMBER) < max(n_numbers, 1) and 2 * row.n_words >= n_cells)

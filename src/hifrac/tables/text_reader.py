@@ -147,9 +147,9 @@ def _scan(opener: Opener, layout: Layout, typed: bool, decimal_marks: list[str] 
     """Pass over all the rows once. Types are inferred if `typed`, with decimal points unless other marks are given."""
     types = [_TypeInference(mark) for mark in decimal_marks or ["."] * len(layout.names)]
     scan = _TextScan(layout, typed, types, n_filled=np.zeros(len(types), int))
-    counting_may_do = not typed and all(layout.names)
+    needs_only_a_count = not typed and all(layout.names)
     for block in csv_blocks(opener, layout, scan.remarks):
-        n_regular_rows = count_regular_rows(block, layout) if counting_may_do else None
+        n_regular_rows = count_regular_rows(block, layout) if needs_only_a_count else None
         if n_regular_rows is None:
             scan.add(split_rows(block, layout))
         else:
@@ -245,6 +245,7 @@ def _with_decimal_marks(opener: Opener, scan: _TextScan) -> _TextScan:
         scan = _scan(opener, layout, typed=True, decimal_marks=marks)
 
     for (index, row_mark), cell in evidence.ambiguous_cells.items():
+        # A column with no commas that stays text carries no mark, and so is read with a point.
         is_read_by_mark = index in decimal_marks or (file_mark == "," and scan.types[index].type != pa.string())
         column_mark = marks[index] if is_read_by_mark else "."
         if row_mark in ("", column_mark):

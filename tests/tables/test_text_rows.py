@@ -2,31 +2,17 @@
 
 import csv
 import io
-from math import nan
 
 import numpy as np
 import pytest
-from astropy.io import fits
 from astropy.table import Table
 
-from hifrac.errors import HifracError
 from hifrac.tables import text_rows
-from hifrac.tables.source import open_catalog
 from tests.loading import load_columns
+from tests.tables.samples import MRT
 
 GOOD = [["11", "0.02", "15.5", "9.25"], ["13", "0.04", "17.5", "9.75"]]
 HEADER = ["id", "redshift", "mag_r", "log_mstar"]
-RULE = "-" * 60
-MRT = f"""Byte-by-byte Description of file: t.mrt
-{RULE}
-   Bytes Format Units   Label     Explanations
-{RULE}
-   1-  2 I2     ---     id        Number
-   4-  7 F4.2   ---     redshift  Redshift
-   9- 12 F4.1   mag     mag_r     Magnitude
-  14- 17 F4.2   ---     log_mstar Mass
-{RULE}
-"""
 IPAC = "|id |redshift|mag_r |log_mstar|\n|int|double  |double|double   |\n"
 SEXTRACTOR = "".join(f"#   {n} {name}\n" for n, name in enumerate(HEADER, 1))
 
@@ -106,13 +92,6 @@ def test_a_bad_row_keeps_its_place_its_text_and_its_identifier(saved, monkeypatc
     np.testing.assert_equal(load_columns(saved(make(bad)), output="-")[1], inputs)
 
 
-def test_a_bad_row_of_a_fits_ascii_table(tmp_path, saved):
-    columns = [fits.Column("id", "I3", array=[11, 12, 13]), fits.Column("z", "F6.2", array=[0.02, 0.03, 0.04])]
-    fits.TableHDU.from_columns(columns).writeto(tmp_path / "text.fits")
-    with open_catalog(saved((tmp_path / "text.fits").read_bytes().replace(b"0.03", b"****"))) as source:
-        assert source.read_all().to_pylist()[1] == {"id": 12, "z": None, "unread_text": " 12  ****"}
-
-
 @pytest.mark.parametrize("last_line", ["10.5,0.03", "10", "(2 rows)"])
 def test_a_short_row_gets_no_result_and_a_flag(cli, saved, last_line):
     done = cli("predict", saved(f"log_mstar,z,mag_r\n9.5,0.02,15\n9.6,0.02,15\n{last_line}"), "-o", "-")
@@ -120,32 +99,3 @@ def test_a_short_row_gets_no_result_and_a_flag(cli, saved, last_line):
     assert whole["log_mhi_p50"]
     assert (short["log_mhi_p50"], short["unread_text"]) == ("", last_line)
     assert short["hifrac_flags"]
-
-
-@pytest.mark.parametrize(
-    ("text", "mag_r"),
-    [
-        ("z,mag_r,note\n0.02,15\n0.02,16\n0.02,17,a pair\n", [15, 16, 17]),
-        ("z,mag_r,r50\n0.02,15\n0.02,16\n0.02,17\n0.02,18,4.5\n0.02\n", [15, 16, 17, 18, nan]),
-        ("z,mag_r,,\n0.02,15\n0.02,16\n", [15, 16]),
-        ("z,mag_g,mag_r,r50\n0.02,15,4.5\n0.02,16,4.5\n0.02,18,17,4.5\n", [nan, nan, 17]),
-        ("name,z,mag_r,r50\nA,0.02,15,\nB,0.02,16,4.5\nNGC 1,2,0.02,17,\n", [15, 16, nan]),
-    ],
-)
-def test_blanks_at_the_end_are_added_or_dropped_only_where_that_is_the_files_habit(inputs_of, text, mag_r):
-    np.testing.assert_equal(inputs_of(text)["mag_r"], mag_r)
-
-
-def test_journal_rows_that_all_miss_their_bytes_are_split_on_spaces(inputs_of):
-    # Every slice is still a number, but has lost a digit.
-    assert inputs_of(MRT + "11  0.021 15.5 9.25\n13  0.042 17.5 9.75\n")["redshift"] == [0.021, 0.042]
-    with pytest.raises(HifracError, match="no header that matches its rows"):
-        inputs_of(MRT + "11  0.021 15.5 9.25 a\n13  0.042 17.5 9.75 b\n")
-
-
-def test_the_local_volume_catalogue(real_data):
-    with open_catalog(real_data / "lvg" / "lvg_table1.dat") as source:
-        rows = source.read_all().to_pylist()
-    read = [row for row in rows if not row["unread_text"]]
-    assert len(read) > 0.98 * len(rows)
-    assert all(row["Dis"] > 0 and row["Name"] for row in read)
