@@ -14,8 +14,7 @@ from scipy import optimize
 import hifrac
 from benchmarks.simulated import skyserver_table
 from hifrac.catalogues.options import NO_OPTIONS
-from hifrac.observing.detection import TARGETED_SNR, threshold_in
-from hifrac.observing.telescopes import Telescope
+from hifrac.observing.instruments import TARGETED_SNR, Telescope
 from hifrac.totals.knowledge import load_with_model
 
 LOG_MINUTES = np.linspace(-1, 4, 201)
@@ -39,11 +38,11 @@ def gains(telescope: Telescope, ra: np.ndarray, dec: np.ndarray, z: np.ndarray, 
 
 class BruteForce:
     def __init__(self, table: pa.Table, telescope: Telescope, hours: float) -> None:
-        known = load_with_model(table, hifrac.load(), NO_OPTIONS, True)[1].at(slice(None))
+        posterior = load_with_model(table, hifrac.load(), NO_OPTIONS, True)[1].at(slice(None))
         self.sky = [table[name].to_numpy() for name in ("ra", "dec", "z")]
         self.telescope, self.hours = telescope, hours
-        each = (known.chance(*threshold_in(known.galaxies, telescope, t, TARGETED_SNR)) for t in 10**LOG_MINUTES)
-        self.chances = np.column_stack(list(each))
+        thresholds = (telescope.threshold_after(posterior.galaxies, time, TARGETED_SNR) for time in 10**LOG_MINUTES)
+        self.chances = np.column_stack([posterior.chance(*threshold) for threshold in thresholds])
 
     def spare_minutes(self, n_fields: int) -> float:
         scope = self.telescope

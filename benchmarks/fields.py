@@ -17,8 +17,7 @@ from benchmarks.plan_replay import Sky
 from benchmarks.simulated import skyserver_table
 from benchmarks.speed.measure import HIFRAC, in_new_process
 from hifrac.galaxies.detection import beams_covered
-from hifrac.observing.detection import TARGETED_SNR
-from hifrac.observing.telescopes import Telescope, load_telescope
+from hifrac.observing.instruments import TARGETED_SNR, Telescope, load_telescope
 from hifrac.sky.pairs import chord, unit_vectors
 from hifrac.surveys.download import fetch
 from hifrac.tables.source import open_catalog
@@ -71,7 +70,7 @@ def optimum() -> None:
 
 def replay() -> None:
     """The noise is worked out again from the list of fields, and each disc is as large as its real HI implies."""
-    sky, model, rows = Sky.of("resolve"), CrossFitted(), []
+    sky, model, rows = Sky.from_survey("resolve"), CrossFitted(), []
     for name, hours in product(["meerkat", "vla"], [5, 20, 100]):
         telescope = load_telescope(name)
         result = hifrac.plan(sky.table, telescope=telescope, hours=hours, model=model, ignore_hi=True)

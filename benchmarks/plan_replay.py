@@ -16,8 +16,7 @@ from benchmarks.held_out import survey, whole_survey
 from hifrac.galaxies import hi
 from hifrac.galaxies.properties import Galaxies, derive
 from hifrac.models.model import Model
-from hifrac.observing.detection import TARGETED_SNR
-from hifrac.observing.telescopes import load_telescope
+from hifrac.observing.instruments import TARGETED_SNR, load_telescope
 from hifrac.report.page import PageTable
 from hifrac.surveys.alfalfa import signal_to_noise
 from hifrac.workflows.plan import Plan
@@ -35,7 +34,7 @@ class Sky:
     galaxies: Galaxies
 
     @classmethod
-    def of(cls, name: str) -> "Sky":
+    def from_survey(cls, name: str) -> "Sky":
         data = survey(name)
         galaxies, table = data.galaxies, survey_table(name, data.scored)
         scatter = np.random.default_rng(0).normal(0, hi.line_width_scatter_dex(galaxies.axis_ratio))
@@ -75,7 +74,7 @@ class Sky:
 
 
 def survey_rows(name: str, population: Model, detections_only: Model) -> list[list[str]]:
-    sky, rows = Sky.of(name), []
+    sky, rows = Sky.from_survey(name), []
     lines = hifrac.plan(sky.table, rms=1.0, model=detections_only, ignore_hi=True).table
     brightest_first = np.argsort(-lines["flux_p50_jy_kms"].to_numpy())
     for hours in BUDGETS_HOURS:

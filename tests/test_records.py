@@ -12,11 +12,11 @@ from hifrac.galaxies.bands import BANDS
 from hifrac.galaxies.flags import Flag
 from hifrac.models.model import SHIPPED
 from hifrac.models.outputs import PREDICTION_COLUMNS
-from hifrac.observing.access import PlanFlag
-from hifrac.observing.outputs import PLAN_COLUMNS
-from hifrac.observing.presets import BLIND_SURVEYS, TELESCOPES
-from hifrac.observing.stacks.findings import STACK
-from hifrac.observing.stacks.sums import WEIGHTINGS
+from hifrac.observing.instruments import BLIND_SURVEYS, TELESCOPES
+from hifrac.observing.observability import PlanFlag
+from hifrac.observing.plan_table import PLAN_COLUMNS
+from hifrac.observing.stack_findings import STACK_COLUMNS
+from hifrac.observing.stack_sums import WEIGHTINGS
 from hifrac.observing.targets import RANKINGS
 from hifrac.report.folder import FORMATS
 from hifrac.surveys.counterparts import MatchFlag
@@ -47,7 +47,7 @@ def plain(name):
         ("plan.md", [*PLAN_COLUMNS.names, *(flag.word for flag in PlanFlag)]),
         ("telescopes.md", [*TELESCOPES, *BLIND_SURVEYS]),
         ("census.md", [name for name in CENSUS_COLUMNS.names if name not in PREDICTION_COLUMNS.names]),
-        ("stack.md", [*STACK, *WEIGHTINGS]),
+        ("stack.md", [*STACK_COLUMNS, *WEIGHTINGS]),
         ("evaluate.md deficiency.md", [n for n in EVALUATION_COLUMNS.names if n not in PREDICTION_COLUMNS.names]),
         ("catalogues.md", [name for name in QUANTITIES if not name.startswith(("mag_", "ext_"))]),
         ("model-card.md", PUBLIC_SURVEYS),

@@ -3,9 +3,7 @@ import pytest
 
 from hifrac.galaxies import hi
 from hifrac.galaxies.detection import beams_covered
-from hifrac.observing import detection
-from hifrac.observing.blind_surveys import FixedDepth
-from hifrac.observing.telescopes import load_telescope
+from hifrac.observing.instruments import FixedDepth, load_telescope, threshold_at_rms
 from hifrac.surveys.alfalfa import signal_to_noise
 
 POINT = FixedDepth(name="no beam", rms_mjy=1.0)
@@ -22,7 +20,7 @@ def simulated_snr(found, log_mhi, instrument, rms_mjy, log_width_offset=0.0):
 @pytest.mark.parametrize("instrument", [POINT, load_telescope("fast"), load_telescope("vla-c")])
 def test_the_threshold_mass_has_the_threshold_snr(galaxies, instrument):
     found = galaxies(30, distance_mpc=np.geomspace(3, 300, 30), log_mstar=np.resize([7.5, 9, 11], 30))
-    log_mhi, _ = detection.threshold(found, instrument, 1.0, 5.0)
+    log_mhi, _ = threshold_at_rms(found, instrument, 1.0, 5.0)
     assert simulated_snr(found, log_mhi, instrument, 1.0) == pytest.approx(5, rel=2e-3)
 
 
@@ -32,7 +30,7 @@ def test_the_chance_agrees_with_simulated_observations(knowledge, instrument, rm
     known, rng, n = knowledge(), np.random.default_rng(0), 40_000
     log_mhi, widths = known.mixture.rvs(n, rng)[:, 0], rng.normal(0, hi.line_width_scatter_dex(0.5), n)
     seen = simulated_snr(known.galaxies, log_mhi, instrument, rms_mjy, widths) + rng.normal(size=n) > 5
-    chance = known.chance(*detection.threshold(known.galaxies, instrument, rms_mjy, 5.0))
+    chance = known.chance(*threshold_at_rms(known.galaxies, instrument, rms_mjy, 5.0))
     assert chance == pytest.approx(seen.mean(), abs=0.025)
 
 
@@ -52,5 +50,5 @@ def test_a_non_detection_leaves_only_the_masses_between_the_two_thresholds(knowl
 
 def test_a_galaxy_without_a_distance_has_no_chance_of_any_size(knowledge):
     known = knowledge(2, distance_mpc=[np.nan, 50], log_mhi_limit=9)
-    chance = known.chance(*detection.threshold(known.galaxies, POINT, 1.0, 5.0))
+    chance = known.chance(*threshold_at_rms(known.galaxies, POINT, 1.0, 5.0))
     assert np.isnan(chance).tolist() == [True, False]

@@ -1,13 +1,14 @@
-"""The manual's tables of instruments say what the files say."""
+"""The manual's tables of instruments, and the help, say what the files say."""
 
+import inspect
+import re
 from pathlib import Path
 
 import pytest
 
+import hifrac
 from benchmarks.forecast_check import mightee_limit
-from hifrac.observing.blind_surveys import FixedDepth, load_survey
-from hifrac.observing.presets import BLIND_SURVEYS, TELESCOPES
-from hifrac.observing.telescopes import Telescope, load_telescope
+from hifrac.observing.instruments import BLIND_SURVEYS, TELESCOPES, FixedDepth, Telescope, load_survey, load_telescope
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "telescopes.md").read_text("utf-8")
 
@@ -52,6 +53,20 @@ def test_the_manual_gives_each_sites_interference(name):
     t = load_telescope(name)
     ranges = (", ".join(f"{low:g}–{high:g}" for low, high in each) for each in (t.interference_mhz, t.intermittent_mhz))
     assert row(name, *ranges).rstrip() in MANUAL
+
+
+@pytest.mark.parametrize("function", [hifrac.plan, hifrac.stack])
+def test_the_help_names_every_preset_and_no_other(function):
+    def description(parameter):
+        return " ".join(re.search(rf"(?m)^{parameter} : .*\n((?:    .*\n)+)", inspect.getdoc(function))[1].split())
+
+    def quoted(text):
+        return re.findall(r'"([^"]+)"', text)
+
+    dishes, arrays = map(quoted, description("telescope").split("an array"))
+    assert dishes == [name for name in TELESCOPES if not load_telescope(name).is_array]
+    assert arrays == [name for name in TELESCOPES if load_telescope(name).is_array]
+    assert quoted(description("survey")) == list(BLIND_SURVEYS)
 
 
 def test_mightee_has_its_published_limit():

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from hifrac.observing.yields import LEVELS, forecast_yield
+from hifrac.observing.yields import INTERVAL_LEVELS, forecast_yield
 
 
-def forecast(known, threshold, log_floor=0.0):
+def forecast(posterior, threshold, log_floor=0.0):
     softness = np.full(len(threshold), 0.1)
-    return forecast_yield(known.chance(threshold, softness), known, log_floor, threshold, softness)
+    return forecast_yield(posterior.chance(threshold, softness), posterior, (threshold, softness), log_floor)
 
 
 def ends(found):
@@ -17,7 +17,7 @@ def ends(found):
 @pytest.mark.parametrize("n", [1, 7, 400])
 def test_like_galaxies_and_a_sure_model_give_the_binomial(knowledge, n):
     found = forecast(knowledge(n), np.full(n, 9.0))
-    assert ends(found) == stats.binom.ppf(LEVELS, n, found.expected / n).tolist()
+    assert ends(found) == stats.binom.ppf(INTERVAL_LEVELS, n, found.expected / n).tolist()
 
 
 def test_the_models_own_error_widens_the_interval_as_in_a_simulation(knowledge):
@@ -30,7 +30,7 @@ def test_the_models_own_error_widens_the_interval_as_in_a_simulation(knowledge):
     )
     counts = (rng.random((trials, n)) < chances).sum(axis=1)
     shared, alone = forecast(knowledge(n, 0.1, offsets), threshold), forecast(knowledge(n), threshold)
-    assert ends(shared) == pytest.approx(np.quantile(counts, LEVELS), abs=7)
+    assert ends(shared) == pytest.approx(np.quantile(counts, INTERVAL_LEVELS), abs=7)
     assert shared.p84 - shared.p16 > 3 * (alone.p84 - alone.p16)
 
 

@@ -4,9 +4,9 @@ import pytest
 
 import hifrac
 from benchmarks.field_optimum import patch
-from hifrac.observing.fields.placement import Fields
-from hifrac.observing.telescopes import load_telescope
-from hifrac.report.plan_map import sky_figure
+from hifrac.observing.fields import Fields
+from hifrac.observing.instruments import load_telescope
+from hifrac.report.plan_page import sky_figure
 
 
 def test_a_report_has_the_request_and_lists_and_replaces_an_earlier_one(tmp_path):
@@ -29,7 +29,7 @@ def test_a_report_has_the_request_and_lists_and_replaces_an_earlier_one(tmp_path
 def test_random_targets_bring_fewer_unless_there_is_no_choice(telescope):
     for n_galaxies, low, high in (1, 0.9, 1.01), (60, 0.05, 0.9):
         result = hifrac.plan(patch(n_galaxies, 20, 0), telescope=telescope, hours=1)
-        assert low < result._proposal.programme.at_random(1)[1] / result.detections.expected < high
+        assert low < result._proposal.programme.random_curve(1)[1] / result.detections.expected < high
 
 
 @pytest.mark.parametrize(

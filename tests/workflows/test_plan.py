@@ -8,7 +8,7 @@ from pyarrow import parquet
 import hifrac
 from benchmarks.simulated import skyserver_table
 from hifrac.catalogues import loading
-from hifrac.observing.telescopes import load_telescope
+from hifrac.observing.instruments import load_telescope
 from hifrac.totals import knowledge
 
 
@@ -161,7 +161,8 @@ def test_deeper_surveys_find_more_and_alfalfa_is_not_forecast_from_its_own_resul
         ("--telescope gbt --detections 301", "galaxies open to it: 300"),
         ("--telescope gbt --detections 299", "the most is 2"),
         ("--telescope gbt --hours 5 --field 150 10", "is an array"),
-        ("--telescope vla --hours 5 --field 150", "takes an RA and a Dec"),
+        ("--telescope vla --hours 5 --field 150", "'--field' requires 2 arguments"),
+        ("--telescope vla --hours 5 --field 150 north", "--field takes an RA and a Dec"),
         ("--telescope vla --hours 5 --field 400 10", "is no position"),
         ("--telescope vla --hours 5 --field 150 -60", "out of the reach"),
         ("--telescope vla --hours 5 --field 10 10", "300 outside the fields"),
@@ -185,6 +186,13 @@ def test_a_mistake_gets_a_message_and_no_file(cli, path, tmp_path, options, mess
     done = cli("plan", path, "-o", tmp_path / "plan.csv", *options.split())
     assert (done.status, list(tmp_path.iterdir())) == (2, [path])
     assert message in done.err
+
+
+def test_a_message_names_keywords_in_python_and_options_on_the_command_line(cli, path):
+    with pytest.raises(hifrac.HifracError, match=r"^`field=\(150.5, -60\)` is out of the reach"):
+        hifrac.plan(path, telescope="vla", hours=5, field=(150.5, -60))
+    done = cli("plan", path, "--telescope", "vla", "--hours", 5, "--field", 150.5, -60)
+    assert "--field 150.5 -60 is out of the reach" in done.err
 
 
 @pytest.mark.parametrize("telescope", ["gbt", "meerkat"])
@@ -225,7 +233,7 @@ def test_a_large_file_is_forecast_from_disk_with_the_same_result(tmp_path, monke
     table.assign(ra=180 + table["ra"] / 30, dec=table["dec"] / 10).to_parquet(tmp_path / "in.parquet")
     held = hifrac.plan(tmp_path / "in.parquet", tmp_path / "held.parquet", survey="fashi")
     monkeypatch.setattr("hifrac.totals.streaming.LARGE_FILE_BYTES", 0)
-    monkeypatch.setattr("hifrac.observing.confusion.STRIP_ROWS", 1000)
+    monkeypatch.setattr("hifrac.observing.observability.STRIP_ROWS", 1000)
     streamed = hifrac.plan(tmp_path / "in.parquet", tmp_path / "streamed.parquet", survey="fashi")
     assert "confused" in str(held)
     assert (str(streamed), streamed.new_columns) == (str(held), held.new_columns)

@@ -6,8 +6,8 @@ import pytest
 import hifrac
 from benchmarks.simulated import skyserver_table
 from benchmarks.stack_check import CASES, compare
-from hifrac.observing.stacks import neighbours
-from hifrac.observing.telescopes import load_telescope
+from hifrac.observing import stack_neighbours
+from hifrac.observing.instruments import load_telescope
 
 LEVELS = ("_p025", "_p16", "", "_p84", "_p975")
 
@@ -32,6 +32,18 @@ def test_known_masses_give_the_radiometer_equations_answer():
     expected = {"n": 25, "log_mhi_mean": 9.5, "log_mhi_stacked": 9.5, "log_mhi_noise": np.log10(noise), "snr": snr}
     expected |= {"n_needed": np.ceil(25 * (3 / snr) ** 2), "rms_needed_mjy": snr / 3}
     assert {name: whole[name] for name in expected} == pytest.approx(expected, rel=5e-3)
+
+
+def test_a_footprint_of_unknown_place_raises_the_noise_by_the_spectra_that_it_may_miss(saved):
+    # A survey of half the sky holds none, one or both of two opposite clusters, with chances 1/4, 1/2 and 1/4. So a
+    # stacked galaxy is as likely to be in a stack of 50 as of 100, and the mean stack has 75 spectra.
+    clusters = measured(100, ra=np.resize([10.0, 190.0], 100) + np.arange(100) / 100, dec=0.0)
+    half_the_sky = saved("rms_mjy: 1\narea_deg2: 20626.5", "half.yaml")
+    result = hifrac.stack(clusters, survey=half_the_sky, window=2000)
+    noise = 49.7 * 460.3**2 * 1e-3 * np.sqrt(47_380 * 4738 * 2000 / 1.1) / np.sqrt(75)
+    assert 10 ** result.overall["log_mhi_noise"] == pytest.approx(noise, rel=5e-3)
+    assert result.overall["snr"] == pytest.approx(10**9.5 / noise, rel=5e-3)
+    assert "for the 75% of these galaxies" in str(result)
 
 
 @pytest.mark.parametrize("case", [CASES[3], CASES[4]], ids=lambda case: case.name)
@@ -100,7 +112,7 @@ def test_a_part_of_a_crowds_pairs_stands_for_all(monkeypatch):
         1500, ra=rng.uniform(150, 150.5, 1500), dec=rng.uniform(10, 10.5, 1500), redshift=0.05, distance_mpc=222.3
     )
     every = hifrac.stack(table, survey="fashi", draws=40).overall
-    monkeypatch.setattr(neighbours, "MOST_PAIRS", 30_000)
+    monkeypatch.setattr(stack_neighbours, "MAX_PAIRS", 30_000)
     some = hifrac.stack(table, survey="fashi", draws=40).overall
     assert some["log_mhi_stacked"] != every["log_mhi_stacked"]
     for name in "log_mhi_stacked", "log_mhi_noise":

@@ -1,4 +1,8 @@
-"""A follow-up programme: its targets for a budget, its yield against hours, and the hours for a yield."""
+"""A follow-up programme at any budget: its targets, its yield against hours, and the hours that a yield needs.
+
+`Programme` leaves the choice of targets to `field_search.py` for an array with a primary beam, and otherwise to
+`single_targets.py`. Either keeps its preparations, so a second budget costs much less than the first.
+"""
 
 import math
 
@@ -6,109 +10,132 @@ import numpy as np
 from scipy import optimize
 
 from hifrac.errors import HifracError
-from hifrac.observing.access import describe_skipped
-from hifrac.observing.fields.choice import InFields
-from hifrac.observing.setups import MAX_HOURS
-from hifrac.observing.single_targets import OneAtATime
-from hifrac.observing.targets import NO_TARGETS, TargetRequest, Targets, whole_seconds
-from hifrac.observing.yields import NO_YIELD, Yield, forecast_yield, representatives
+from hifrac.observing.field_search import FieldChooser
+from hifrac.observing.observability import describe_skipped
+from hifrac.observing.single_targets import SingleTargetChooser
+from hifrac.observing.targets import MAX_HOURS, NO_TARGETS, TargetRequest, Targets, whole_seconds
+from hifrac.observing.yields import Yield, forecast_yield, no_detections, representative_indices
 
-CURVE_BUDGETS = np.array([0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1, 1.25, 1.5, 1.75, 2])
-HOURS_TOLERANCE = 0.002  # as a share
+# The budgets of the yield curve, as multiples of the one that was asked for.
+CURVE_BUDGET_FACTORS = np.array([0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1, 1.25, 1.5, 1.75, 2])
+HOURS_TOLERANCE = 0.002  # The hours for a yield are found to this share.
+MAX_SECONDS = MAX_HOURS * 3600
 
 
 class Programme:
-    """The best use of a telescope on a sample."""
+    """The best use of a telescope on a sample of galaxies."""
 
     def __init__(self, request: TargetRequest) -> None:
         self.request = request
-        self._chooser = (InFields if request.telescope.primary_beam_arcmin else OneAtATime)(request)
-        self._found: dict[int, Targets] = {}
+        has_fields = request.telescope.primary_beam_arcmin is not None
+        self._chooser = FieldChooser(request) if has_fields else SingleTargetChooser(request)
+        self._targets_by_seconds: dict[int, Targets] = {}
 
     @property
     def skipped(self) -> dict[str, int]:
+        """How many rows are set aside, by reason."""
         return self._chooser.skipped
-
-    def _targets(self, hours: float, thorough: bool = True) -> Targets:
-        if (seconds := whole_seconds(hours)) < self.request.least_seconds:
-            return NO_TARGETS
-        if seconds in self._found:
-            return self._found[seconds]
-        targets = self._chooser.targets(hours, thorough)
-        if thorough:
-            self._found[seconds] = targets
-        return targets
-
-    def targets(self, hours: float) -> Targets:
-        request = self.request
-        if whole_seconds(hours) < request.least_seconds:
-            what = "one target: the shortest observation" if request.centres is None else "each --field: the least"
-            raise HifracError(
-                f"{hours:g} hours is too little for {what} with {request.telescope.name} takes "
-                f"{request.least_seconds / 3600:.3g} hours, overheads included."
-            )
-        if not (targets := self._targets(hours)).rows.size:
-            raise request.no_target(self.skipped, f"{self._n_open:,} too faint to detect in {hours:g} hours")
-        return targets
-
-    def hours_for(self, detections: float) -> float:
-        """The least budget whose plan expects this many."""
-        if detections > self._n_open:
-            raise self._out_of_reach(detections, f"galaxies open to it: {self._n_open:,}")
-        least, most, enough = self.request.least_seconds, MAX_HOURS * 3600, []
-
-        def excess(seconds: float) -> float:
-            if (surplus := self._targets(round(seconds) / 3600).expected - detections) >= 0:
-                enough.append(round(seconds))
-            return surplus
-
-        high = min(least, most)
-        while high < most and self._targets(high / 3600, thorough=False).expected < detections:
-            high = min(4 * high, most)
-        while excess(high) < 0:
-            if high == most:
-                best = self._targets(MAX_HOURS)
-                expected, hours = math.floor(100 * best.expected) / 100, best.seconds.sum() / 3600
-                raise self._out_of_reach(detections, f"the most is {expected:,}, in {hours:,.1f} hours")
-            high = min(2 * high, most)
-        low = max(least, high // 4)
-        while low > least and excess(low) >= 0:
-            low = max(least, low // 2)
-        if excess(low) < 0:
-            optimize.brentq(lambda log: excess(math.exp(log)), math.log(low), math.log(high), xtol=HOURS_TOLERANCE)
-        return min(enough) / 3600
 
     @property
     def _n_open(self) -> int:
         return len(self.request.sample) - sum(self.skipped.values())
 
-    def _out_of_reach(self, detections: float, reason: str) -> HifracError:
-        aside = f" Set aside: {describe_skipped(self.skipped)}." if self.skipped else ""
+    def targets(self, hours: float) -> Targets:
+        """Return the best targets for this budget, or raise an error that says why there are none."""
+        request = self.request
+        if whole_seconds(hours) < request.min_budget_seconds:
+            has_fixed_fields = request.fixed_fields_deg is not None
+            shortest = "each `field=`: the least" if has_fixed_fields else "one target: the shortest observation"
+            raise HifracError(
+                f"{hours:g} hours is too little for {shortest} with {request.telescope.name} takes "
+                f"{request.min_budget_seconds / 3600:.3g} hours, overheads included."
+            )
+        targets = self._search(hours)
+        if not targets.rows.size:
+            raise request.no_target_error(self.skipped, f"{self._n_open:,} too faint to detect in {hours:g} hours")
+        return targets
+
+    def _search(self, hours: float, thorough: bool = True) -> Targets:
+        """Return the targets for a budget, which may be none. A thorough answer is kept, and serves any later call."""
+        seconds = whole_seconds(hours)
+        if seconds < self.request.min_budget_seconds:
+            return NO_TARGETS
+        if seconds in self._targets_by_seconds:
+            return self._targets_by_seconds[seconds]
+        targets = self._chooser.targets(hours, thorough)
+        if thorough:
+            self._targets_by_seconds[seconds] = targets
+        return targets
+
+    def hours_for(self, detections: float) -> float:
+        """Return the least budget whose plan expects this many detections.
+
+        The budget is bracketed, and then narrowed by Brent's method in log time. The yield rises in jumps, so the
+        answer is the least budget that was tried and proved enough, and not the root itself.
+        """
+        if detections > self._n_open:
+            raise self._out_of_reach_error(detections, f"galaxies open to it: {self._n_open:,}")
+        min_seconds = self.request.min_budget_seconds
+        sufficient_seconds = []
+
+        def surplus(seconds: float) -> float:
+            extra_detections = self._search(round(seconds) / 3600).expected_detections - detections
+            if extra_detections >= 0:
+                sufficient_seconds.append(round(seconds))
+            return extra_detections
+
+        high = min(min_seconds, MAX_SECONDS)
+        while high < MAX_SECONDS and self._search(high / 3600, thorough=False).expected_detections < detections:
+            high = min(4 * high, MAX_SECONDS)
+        while surplus(high) < 0:
+            if high == MAX_SECONDS:
+                raise self._out_of_reach_error(detections, self._describe_largest_plan())
+            high = min(2 * high, MAX_SECONDS)
+        low = max(min_seconds, high // 4)
+        while low > min_seconds and surplus(low) >= 0:
+            low = max(min_seconds, low // 2)
+        if surplus(low) < 0:
+            optimize.brentq(lambda log: surplus(math.exp(log)), math.log(low), math.log(high), xtol=HOURS_TOLERANCE)
+        return min(sufficient_seconds) / 3600
+
+    def _describe_largest_plan(self) -> str:
+        targets = self._search(MAX_HOURS)
+        expected = math.floor(100 * targets.expected_detections) / 100  # rounded down, so that it can be asked for
+        return f"the most is {expected:,}, in {targets.clock_seconds.sum() / 3600:,.1f} hours"
+
+    def _out_of_reach_error(self, detections: float, reason: str) -> HifracError:
+        set_aside = f" Set aside: {describe_skipped(self.skipped)}." if self.skipped else ""
         return HifracError(
-            f"--detections {detections:g} cannot be reached with {self.request.telescope.name} ({reason}). "
-            f"Ask for fewer, add galaxies, or allow longer on each.{aside}"
+            f"`detections={detections:g}` cannot be reached with {self.request.telescope.name} ({reason}). "
+            f"Ask for fewer, add galaxies, or allow longer on each.{set_aside}"
         )
 
     def yield_of(self, targets: Targets) -> Yield:
+        """Return the detections to expect of these targets, with their interval."""
         if not targets.rows.size:
-            return NO_YIELD
-        few, sample = representatives(len(targets.rows)), self.request.sample
-        known = sample.at(targets.rows[few])
-        log_floor = sample.model.file.floor_at(known.galaxies.log_mstar)
-        return forecast_yield(targets.chances, known, log_floor, *self.request.threshold(known, targets.minutes[few]))
+            return no_detections(0)
+        request = self.request
+        representatives = representative_indices(len(targets.rows))
+        posterior = request.sample.at(targets.rows[representatives])
+        threshold = request.telescope.threshold_after(posterior.galaxies, targets.minutes[representatives], request.snr)
+        log_floor = request.sample.model.file.floor_at(posterior.galaxies.log_mstar)
+        return forecast_yield(targets.chances, posterior, threshold, log_floor)
 
-    def curve(self, hours: float) -> dict[float, Yield]:
-        """The yield of the best plan for each of several budgets about this one, by hours."""
-        found, best = {}, NO_TARGETS
-        for budget in map(float, hours * CURVE_BUDGETS):
-            targets = self._targets(budget, thorough=False)
-            # A shorter plan is open to a larger budget, and a quick search may not have bettered it.
-            by_yield = self.request.ranking.name == "yield" and budget != hours
-            best = best if by_yield and best.expected > targets.expected else targets
-            found[budget] = self.yield_of(best)
-        return found
+    def yield_curve(self, hours: float) -> dict[float, Yield]:
+        """Return the yield of the best plan for each of several budgets from zero to twice this one, by hours."""
+        curve = {}
+        best = NO_TARGETS
+        for budget_hours in map(float, hours * CURVE_BUDGET_FACTORS):
+            targets = self._search(budget_hours, thorough=False)
+            # A shorter plan is open to a larger budget too, and a quick search may not have bettered it.
+            may_keep_shorter = self.request.ranking.by_yield and budget_hours != hours
+            if not (may_keep_shorter and best.expected_detections > targets.expected_detections):
+                best = targets
+            curve[budget_hours] = self.yield_of(best)
+        return curve
 
-    def at_random(self, hours: float) -> dict[float, float]:
-        """The detections to expect without a choice of targets, for the budgets of `curve`."""
-        budgets = hours * CURVE_BUDGETS
-        return dict(zip(budgets.tolist(), self._chooser.at_random(budgets).tolist(), strict=True))
+    def random_curve(self, hours: float) -> dict[float, float]:
+        """Return the detections to expect of targets taken at random, for the budgets of `yield_curve`."""
+        budgets_hours = hours * CURVE_BUDGET_FACTORS
+        detections = self._chooser.detections_at_random(budgets_hours)
+        return dict(zip(budgets_hours.tolist(), detections.tolist(), strict=True))

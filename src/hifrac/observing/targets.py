@@ -1,108 +1,288 @@
-"""What is asked of a follow-up programme, and the targets that answer it."""
+"""What a plan is asked for, and the form of its answer.
+
+The options of `plan` become an `ObservingSetup` and a `Ranking`, and any that contradict each other are refused here,
+before the catalogue is read. With the galaxies they make a `TargetRequest`, which `Targets` answers for one budget.
+"""
 
 import math
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from hifrac.errors import HifracError
-from hifrac.observing import detection
-from hifrac.observing.access import describe_skipped
-from hifrac.observing.blind_surveys import Exposure
-from hifrac.observing.fields.placement import Placement
-from hifrac.observing.telescopes import Telescope
+from hifrac.observing.fields import FieldAssignment, Fields
+from hifrac.observing.instruments import (
+    BLIND_SURVEYS,
+    MAX_MINUTES,
+    TARGETED_SNR,
+    TELESCOPES,
+    FixedDepth,
+    Instrument,
+    Telescope,
+    load_survey,
+    load_telescope,
+)
+from hifrac.observing.observability import PlanFlag, describe_skipped, follow_up_flags, sky_and_velocity
+from hifrac.sky.places import parse_places
 from hifrac.totals.knowledge import HIPosterior, ModelledCatalog
 
 RANKINGS = ("yield", "quantile", "gas-fraction")
-MINUTES = (0.1, 0.2, 0.3, 0.5, 0.75, 1, 1.5, 2, 3, 4, 5, 7, 10, 15, 20, 30, 45)
-HOURS = (1, 1.5, 2, 3, 4, 6, 8, 12, 16, 24, 36, 50, 75, 100, 150, 200, 300, 500)
+MAX_HOURS = 100_000
+MAX_FIXED_FIELDS = 10_000
+# The times on source that a single target may be given: round numbers, mostly in steps of up to 1.5 times.
+_ROUND_MINUTES = (0.1, 0.2, 0.3, 0.5, 0.75, 1, 1.5, 2, 3, 4, 5, 7, 10, 15, 20, 30, 45)
+_ROUND_HOURS = (1, 1.5, 2, 3, 4, 6, 8, 12, 16, 24, 36, 50, 75, 100, 150, 200, 300, 500)
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """`yield` maximises detections. The others put gas-rich galaxies first, and observe each for long enough
-    to detect it with chance 1 − `quantile`."""
+    """How targets are chosen.
+
+    "yield" maximises the expected detections. The two gas rankings put gas-rich galaxies first, by a low `quantile` or
+    by the median of M_HI/M*, and observe each for long enough to detect it with the chance 1 − `quantile`. Every
+    ranking passes over a galaxy whose central 68% interval is wider than `max_width_dex`.
+    """
 
     name: str = "yield"
     quantile: float = 0.16
-    max_width_dex: float = math.inf  # of the central 68% interval
+    max_width_dex: float = math.inf
 
     def __post_init__(self) -> None:
         if self.name not in RANKINGS:
-            raise HifracError(f"Unknown ranking {self.name!r}. --rank takes {', '.join(RANKINGS)}.")
+            raise HifracError(f"Unknown ranking {self.name!r}. `rank=` takes {', '.join(RANKINGS)}.")
         if not 0 < self.quantile < 1:
-            raise HifracError(f"--quantile is a fraction between 0 and 1, such as 0.16; got {self.quantile}.")
+            raise HifracError(f"`quantile=` is a fraction between 0 and 1, such as 0.16; got {self.quantile}.")
         if not self.max_width_dex > 0:
-            raise HifracError(f"--max-width is a positive width in dex; got {self.max_width_dex}.")
+            raise HifracError(f"`max_width=` is a positive width in dex; got {self.max_width_dex}.")
 
     @property
-    def too_wide(self) -> str:
+    def by_yield(self) -> bool:
+        return self.name == "yield"
+
+    def is_too_wide(self, posterior: HIPosterior) -> np.ndarray:
+        """Return whether each galaxy's central 68% interval is wider than `max_width_dex`."""
+        low, high = posterior.quantiles([0.16, 0.84])
+        return high - low > self.max_width_dex
+
+    @property
+    def too_wide_reason(self) -> str:
         return f"with an interval wider than {self.max_width_dex:g} dex"
 
 
 @dataclass(frozen=True)
-class Targets:
-    """Rows of the catalogue, best first."""
+class FixedExposure:
+    """One time on source for every pointing or, with `same_noise`, whatever time reaches one noise."""
 
-    rows: np.ndarray
-    minutes: np.ndarray  # on source or, in fields, the time on axis that would reach the same noise
-    seconds: np.ndarray  # by the clock
-    chances: np.ndarray
-    placement: Placement | None = None  # None where each target has a pointing of its own
+    telescope: Telescope
+    minutes: float  # at the telescope's best gain
+    same_noise: bool
 
-    @property
-    def expected(self) -> float:
-        return float(self.chances.sum(dtype=float))
+    def minutes_at(self, dec: np.ndarray) -> np.ndarray:
+        """Return the minutes on source for pointings at these declinations."""
+        return np.full(len(dec), self.minutes) / (self.telescope.gain(dec) ** 2 if self.same_noise else 1)
 
 
-NO_TARGETS = Targets(np.empty(0, int), np.empty(0), np.empty(0), np.empty(0))
+@dataclass(frozen=True)
+class ObservingSetup:
+    """An instrument, the integrated S/N that counts as a detection, and a telescope's exposure if that is fixed."""
+
+    instrument: Telescope | FixedDepth
+    snr: float
+    exposure: FixedExposure | None = None
 
 
-def whole_seconds(hours: float) -> int:
-    return math.floor(round(hours * 3600, 7))
+def choose_setup(
+    telescope: str | os.PathLike | Telescope | None,
+    survey: str | os.PathLike | None,
+    minutes: float | None,
+    rms_mjy: float | None,
+    snr: float | None,
+    time_changes: Mapping[str, float | None],
+) -> ObservingSetup:
+    """Return the setup that the options of `plan` describe: a survey, a bare noise, or a telescope.
+
+    `time_changes` holds the keys `overhead_minutes`, `min_minutes` and `max_minutes`, each None for no change.
+    """
+    for name, value in {"minutes": minutes, "rms": rms_mjy, "snr": snr}.items():
+        if value is not None and not 1e-6 < value < 1e6:
+            raise HifracError(f"`{name}=` takes a positive number under a million; got {value:g}.")
+    if minutes is not None and rms_mjy is not None:
+        raise HifracError("`minutes=` and `rms=` both fix the depth. Give one.")
+    changes_times = any(value is not None for value in time_changes.values())
+
+    if survey is not None:
+        if changes_times or any(value is not None for value in (telescope, minutes, rms_mjy, snr)):
+            raise HifracError("`survey=` has its own depth: leave out `telescope=`, `rms=`, `snr=` and any times.")
+        blind_survey = load_survey(survey)
+        return ObservingSetup(blind_survey, blind_survey.snr)
+
+    snr = TARGETED_SNR if snr is None else snr
+    if telescope is None:
+        if rms_mjy is None or changes_times:
+            raise HifracError(
+                f"Give `telescope=` ({', '.join(TELESCOPES)} or a file), "
+                f"`survey=` ({', '.join(BLIND_SURVEYS)}), or `rms=` alone."
+            )
+        return ObservingSetup(FixedDepth(name=f"{rms_mjy:g} mJy", rms_mjy=rms_mjy, snr=snr), snr)
+
+    telescope = load_telescope(telescope, **time_changes, max_field_minutes=time_changes["max_minutes"])
+    if rms_mjy is not None:
+        minutes = telescope.minutes_for(rms_mjy)
+    if minutes is None:
+        return ObservingSetup(telescope, snr)
+    if time_changes["min_minutes"] is not None or time_changes["max_minutes"] is not None:
+        raise HifracError("`minutes=` and `rms=` fix the time, so leave out `min_minutes=` and `max_minutes=`.")
+    if not 1 / 60 <= minutes <= MAX_MINUTES:
+        raise HifracError(
+            f"That is {minutes:.3g} minutes on source with {telescope.name}; give from a second to "
+            f"{MAX_MINUTES / 60:,.0f} hours. `rms=` is in mJy."
+        )
+    telescope = load_telescope(telescope, min_minutes=minutes, max_minutes=minutes, max_field_minutes=minutes)
+    return ObservingSetup(telescope, snr, FixedExposure(telescope, float(minutes), same_noise=rms_mjy is not None))
 
 
-def ladder_minutes(least: float, most: float) -> np.ndarray:
-    """Round times on source, from the least to the most."""
-    return np.unique(np.clip([0, *MINUTES, *np.multiply(HOURS, 60), most], least, most))
+def check_budget(hours: float | None, detections: float | None, setup: ObservingSetup, ranking: Ranking) -> None:
+    """Refuse a budget that is impossible or has no telescope, and the lack of one where the other options need it."""
+    has_telescope = isinstance(setup.instrument, Telescope)
+    if hours is None and detections is None:
+        if has_telescope and setup.exposure is None:
+            raise HifracError(
+                "Give `hours=` or `detections=` to choose targets, or `minutes=` or `rms=` to forecast every row."
+            )
+        if ranking != Ranking():
+            raise HifracError(
+                "`rank=`, `quantile=` and `max_width=` choose targets, so they need `hours=` or `detections=`."
+            )
+    elif hours is not None and detections is not None:
+        raise HifracError("`hours=` gives the detections, and `detections=` the hours. Give one.")
+    elif not has_telescope:
+        name = "detections" if hours is None else "hours"
+        raise HifracError(f"`{name}=` needs a `telescope=`. A survey or a bare `rms=` is forecast for every row.")
+    elif hours is not None and not 0 < hours <= MAX_HOURS:
+        raise HifracError(f"`hours=` must be above zero and at most {MAX_HOURS:,}; got {hours:g}.")
+    elif detections is not None and not 0 < detections < np.inf:
+        raise HifracError(f"`detections=` must be above zero; got {detections:g}.")
+
+
+def parse_fixed_fields(places: Any, instrument: Instrument) -> np.ndarray | None:
+    """Return the option `field`, which is one place or several, as RA and Dec in degrees, shaped (fields, 2)."""
+    if places is None:
+        return None
+    if not isinstance(instrument, Telescope) or instrument.primary_beam_arcmin is None:
+        raise HifracError(
+            "`field=` needs a `telescope=` that is an array, with a primary_beam_arcmin, such as meerkat."
+        )
+    fields_deg = np.array(parse_places(places, "`field=`"))
+    if len(fields_deg) > MAX_FIXED_FIELDS:
+        raise HifracError(f"`field=` takes up to {MAX_FIXED_FIELDS:,} fields.")
+
+    south, north = instrument.dec_range_deg
+    _, first_mentions = np.unique(fields_deg, return_index=True, axis=0)
+    faults = {
+        f"is out of the reach of {instrument.name}, {south:+g}° to {north:+g}°": ~instrument.covers(*fields_deg.T),
+        "is given twice. Give it once, with more time": ~np.isin(np.arange(len(fields_deg)), first_mentions),
+    }
+    for fault, has_fault in faults.items():
+        if has_fault.any():
+            ra, dec = fields_deg[has_fault.argmax()]
+            raise HifracError(f"`field=({ra:g}, {dec:g})` {fault}.")
+    return fields_deg
 
 
 @dataclass(frozen=True)
 class TargetRequest:
-    """Everything but the budget."""
+    """Everything that the choice of targets depends on, but for the budget."""
 
     sample: ModelledCatalog
-    flags: np.ndarray  # bits of PlanFlag
+    flags: np.ndarray  # each row's bits of PlanFlag
     telescope: Telescope
     snr: float
     ranking: Ranking
-    exposure: Exposure | None = None  # where every pointing is to have one time, or one noise
-    centres: np.ndarray | None = None  # RA and Dec of the only fields to observe, shaped (fields, 2)
+    exposure: FixedExposure | None
+    fixed_fields_deg: np.ndarray | None  # RA and Dec of the only fields to observe, shaped (fields, 2)
 
-    def threshold(self, known: HIPosterior, minutes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return detection.threshold_in(known.galaxies, self.telescope, minutes, self.snr)
+    @classmethod
+    def from_setup(
+        cls, sample: ModelledCatalog, setup: ObservingSetup, ranking: Ranking, fixed_fields_deg: np.ndarray | None
+    ) -> "TargetRequest":
+        """Return the request for a setup that has a telescope, after flagging every row of the sample."""
+        telescope = setup.instrument
+        assert isinstance(telescope, Telescope)
+        flags = np.concatenate(list(sample.map("Checking access", partial(follow_up_flags, sample, telescope))))
+        if fixed_fields_deg is not None:
+            flags |= PlanFlag.OUTSIDE_FIELDS.where(_is_outside_fields(sample, telescope, fixed_fields_deg))
+        return cls(sample, flags, telescope, setup.snr, ranking, setup.exposure, fixed_fields_deg)
 
-    def chances_at(self, known: HIPosterior, times: np.ndarray) -> np.ndarray:
-        """Shaped (galaxies, times), for minutes on source in a row for each galaxy, or one row for all."""
-        return np.column_stack([known.chance(*self.threshold(known, t)) for t in times.T]).astype(np.float32)
+    def detection_chances(self, posterior: HIPosterior, minutes: np.ndarray) -> np.ndarray:
+        """Return the chances, shaped (galaxies, times), for minutes on axis in that shape or in one row for all."""
+        thresholds = (self.telescope.threshold_after(posterior.galaxies, time, self.snr) for time in minutes.T)
+        return np.column_stack([posterior.chance(*threshold) for threshold in thresholds]).astype(np.float32)
 
-    def limits(self, dec: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The least and the most minutes for fields at these declinations."""
+    def field_time_limits(self, dec: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the least and the most minutes on source for fields at these declinations."""
         if self.exposure is not None:
-            return (minutes := self.exposure.minutes_at(dec)), minutes
+            minutes = self.exposure.minutes_at(dec)
+            return minutes, minutes
         return np.full(len(dec), self.telescope.min_minutes), np.full(len(dec), self.telescope.max_field_minutes)
 
     @property
-    def least_seconds(self) -> int:
-        """By the clock, for the shortest programme."""
-        least = self.telescope.min_minutes if self.centres is None else self.limits(self.centres[:, 1])[0]
-        return int(self.telescope.clock_seconds(least).sum())
+    def min_budget_seconds(self) -> int:
+        """The clock time of the shortest programme: one short pointing, or one on each of the fixed fields."""
+        if self.fixed_fields_deg is None:
+            return int(self.telescope.clock_seconds(self.telescope.min_minutes))
+        min_minutes, _ = self.field_time_limits(self.fixed_fields_deg[:, 1])
+        return int(self.telescope.clock_seconds(min_minutes).sum())
 
-    def no_target(self, skipped: dict[str, int], detail: str = "") -> HifracError:
-        low, high = self.telescope.dec_range_deg
-        hint = "" if self.centres is None else " A decimal RA in --field is in degrees."
-        reasons = ", ".join(filter(None, [describe_skipped(skipped), detail]))
+    def no_target_error(self, skipped: Mapping[str, int], last_reason: str = "") -> HifracError:
+        """Return the error that says why every row was set aside."""
+        south, north = self.telescope.dec_range_deg
+        reasons = ", ".join(filter(None, [describe_skipped(skipped), last_reason]))
+        hint = "" if self.fixed_fields_deg is None else " A decimal RA in `field=` is in degrees."
         return HifracError(
-            f"No target is left for {self.telescope.name}, which sees declinations {low:+g}° to {high:+g}°. "
+            f"No target is left for {self.telescope.name}, which sees declinations {south:+g}° to {north:+g}°. "
             f"Of {len(self.sample):,} rows: {reasons}.{hint}"
         )
+
+
+def _is_outside_fields(sample: ModelledCatalog, telescope: Telescope, fields_deg: np.ndarray) -> np.ndarray:
+    """Return whether each row is known to lie in none of the fields. A row that cannot be located is not."""
+    ra, dec, cz_kms = sky_and_velocity(sample)
+    fields = Fields(telescope, fields_deg[:, 0], fields_deg[:, 1], minutes=np.ones(len(fields_deg)))
+    return np.isfinite(ra + dec + cz_kms) & ~fields.assign_rows(ra, dec, cz_kms).in_a_field
+
+
+@dataclass(frozen=True)
+class Targets:
+    """The galaxies that a plan observes, best first. Each array has a value for each of them."""
+
+    rows: np.ndarray  # in the catalogue
+    minutes: np.ndarray  # on source or, in fields, the time on axis that would reach the same noise
+    clock_seconds: np.ndarray  # in fields, the galaxy's share of its field's
+    chances: np.ndarray  # of detection
+    assignment: FieldAssignment | None = None  # None where each target has a pointing of its own
+
+    @property
+    def expected_detections(self) -> float:
+        return float(self.chances.sum(dtype=float))
+
+    @property
+    def fields(self) -> Fields | None:
+        return None if self.assignment is None else self.assignment.fields
+
+
+NO_TARGETS = Targets(rows=np.empty(0, int), minutes=np.empty(0), clock_seconds=np.empty(0), chances=np.empty(0))
+
+
+def whole_seconds(hours: float) -> int:
+    """Return a budget in seconds, rounded down, but not for a mere floating-point error."""
+    return math.floor(round(hours * 3600, 7))
+
+
+def round_times_minutes(min_minutes: float, max_minutes: float) -> np.ndarray:
+    """Return these two times on source and the round times between them, in ascending order."""
+    times = [0, *_ROUND_MINUTES, *np.multiply(_ROUND_HOURS, 60), max_minutes]
+    return np.unique(np.clip(times, min_minutes, max_minutes))

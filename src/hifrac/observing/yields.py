@@ -1,7 +1,8 @@
 """How many detections a set of observations will bring.
 
-Galaxies scatter independently about the model, but its own error is the same for all of them. So the count is
-worked out for each member of the model and each error in its zero point, and those outcomes are pooled.
+Galaxies scatter independently about the model, but the model's own error is the same for all of them. So the
+distribution of the count is worked out for each outcome, which is one member of the model with one error in its zero
+point, and the outcomes are pooled.
 """
 
 from dataclasses import dataclass
@@ -10,14 +11,15 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from hifrac.observing.footprints import covered_shares
+from hifrac.observing.instruments import Threshold, covered_shares
 from hifrac.tables.new_columns import QUANTILES
 from hifrac.totals.knowledge import HIPosterior
 
-LEVELS = tuple(QUANTILES[name] for name in ("p025", "p16", "p84", "p975"))
-MOST_GALAXIES = 4000  # of a larger plan, this many are enough to tell the spread
+INTERVAL_LEVELS = tuple(QUANTILES[name] for name in ("p025", "p16", "p84", "p975"))
+MAX_REPRESENTATIVES = 4000  # This many of a larger plan's targets are enough to tell the spread.
+# The chances are worked out at a few errors in the zero point, in σ, and interpolated to 200 equally likely errors.
 ZERO_POINT_NODES = (-3, -2, -1.25, -0.6, 0, 0.6, 1.25, 2, 3)
-ZERO_POINTS = special.ndtri((np.arange(200) + 0.5) / 200)
+ZERO_POINT_OUTCOMES = special.ndtri((np.arange(200) + 0.5) / 200)
 
 
 @dataclass(frozen=True)
@@ -53,53 +55,79 @@ class Yield:
         return f"{self.expected:,.1f} (68%: {self.p16:,} to {self.p84:,}; 95%: {self.p025:,} to {self.p975:,})"
 
 
-NO_YIELD = Yield(0, 0.0, 0, 0, 0, 0)
+def no_detections(n_targets: int) -> Yield:
+    return Yield(n_targets, expected=0.0, p025=0, p16=0, p84=0, p975=0)
 
 
-def representatives(n_targets: int) -> np.ndarray:
-    """The targets to pass to `forecast_yield`."""
-    return np.sort(np.random.default_rng(0).choice(n_targets, min(n_targets, MOST_GALAXIES), replace=False))
+def representative_indices(n_targets: int) -> np.ndarray:
+    """Return the targets that stand for the rest in `forecast_yield`: all, or a repeatable random sample of many."""
+    return np.sort(np.random.default_rng(0).choice(n_targets, min(n_targets, MAX_REPRESENTATIVES), replace=False))
 
 
 def forecast_yield(
-    chances: np.ndarray,
-    known: HIPosterior,
-    log_floor: np.ndarray,
-    threshold: np.ndarray,
-    softness_dex: np.ndarray,
-    sky_share: float = 1.0,
+    chances: np.ndarray, posterior: HIPosterior, threshold: Threshold, log_floor: np.ndarray, sky_share: float = 1.0
 ) -> Yield:
-    """`chances` is for every target; the other arguments are for the `representatives` of them.
+    """Return the expected number of detections, with its interval.
 
-    The chances allow for `sky_share`, that of being observed at all, and the interval for not knowing where.
-    `log_floor` is the least mass that the model's training surveys could see.
+    In each outcome the count is a sum of unequal chances p. It is taken as the binomial with the same mean and
+    variance, which has the chance ⟨p²⟩/⟨p⟩ in each trial. That is exact if the chances are equal.
+
+    Parameters
+    ----------
+    chances : ndarray
+        Every target's chance of detection, which already allows for `sky_share`.
+    posterior, threshold, log_floor
+        For the targets at `representative_indices` alone: what is known of their HI, their detection thresholds, and
+        the least log mass that the model's training surveys could see.
+    sky_share : float
+        The chance of being observed at all. Below 1, the interval allows for not knowing which targets are.
     """
-    n_targets, expected = len(chances), float(chances.sum(dtype=float))
+    n_targets = len(chances)
+    expected = float(chances.sum(dtype=float))
     if expected == 0:
-        return Yield(n_targets, 0.0, 0, 0, 0, 0)
-    moments = np.empty((len(ZERO_POINT_NODES), 2, known.mixture.n_members))
-    for node, member in np.ndindex(len(ZERO_POINT_NODES), known.mixture.n_members):
-        chance = known.if_true(member, ZERO_POINT_NODES[node]).chance(threshold, softness_dex)
-        moments[node, :, member] = chance.mean(), (chance**2).mean()
-    pooled = np.apply_along_axis(partial(np.interp, ZERO_POINTS, ZERO_POINT_NODES), 0, moments)
-    mean, mean_square = np.maximum(np.moveaxis(pooled, 1, 0).reshape(2, -1), 1e-12)
-    # Each outcome is taken as the binomial with its mean and variance, which is exact for equal chances.
-    success = np.clip(mean_square / mean, 1e-9, 1 - 1e-9)
-    trials = expected * mean / mean.mean() / success
+        return no_detections(n_targets)
+    mean_chance, mean_square_chance = _chance_moments(posterior, threshold)
+    trial_chance = np.clip(mean_square_chance / mean_chance, 1e-9, 1 - 1e-9)
+    n_trials = expected * mean_chance / mean_chance.mean() / trial_chance
     if sky_share < 1:
-        trials *= covered_shares(known.galaxies.ra, known.galaxies.dec, sky_share, len(trials)) / sky_share
-    p025, p16, p84, p975 = _quantiles(trials, success, n_targets)
-    found, above_floor = (
-        known.chance(least, softness_dex).sum() for least in (threshold, np.fmax(threshold, log_floor))
-    )
-    return Yield(n_targets, expected, p025, p16, p84, p975, expected * float((found - above_floor) / (found or 1)))
+        n_trials *= covered_shares(posterior.galaxies.ra, posterior.galaxies.dec, sky_share, len(n_trials)) / sky_share
+    p025, p16, p84, p975 = _pooled_binomial_quantiles(n_trials, trial_chance, n_targets)
+    from_prior = expected * _share_below_floor(posterior, threshold, log_floor)
+    return Yield(n_targets, expected, p025, p16, p84, p975, from_prior)
 
 
-def _quantiles(trials: np.ndarray, success: np.ndarray, most: int) -> list[int]:
-    low, high = np.zeros(len(LEVELS), int), np.full(len(LEVELS), most)
+def _chance_moments(posterior: HIPosterior, threshold: Threshold) -> tuple[np.ndarray, np.ndarray]:
+    """Return ⟨p⟩ and ⟨p²⟩ over the galaxies, each with a value for each of the equally likely outcomes."""
+    n_members = posterior.mixture.n_members
+    at_nodes = np.empty((len(ZERO_POINT_NODES), 2, n_members))
+    for node, member in np.ndindex(len(ZERO_POINT_NODES), n_members):
+        chances = posterior.if_true(member, ZERO_POINT_NODES[node]).chance(*threshold)
+        at_nodes[node, :, member] = chances.mean(), (chances**2).mean()
+    moments = np.apply_along_axis(partial(np.interp, ZERO_POINT_OUTCOMES, ZERO_POINT_NODES), 0, at_nodes)
+    moments = np.maximum(moments, 1e-12)  # The caller divides by them.
+    return moments[:, 0].ravel(), moments[:, 1].ravel()
+
+
+def _pooled_binomial_quantiles(n_trials: np.ndarray, trial_chance: np.ndarray, max_count: int) -> list[int]:
+    """Return the counts at `INTERVAL_LEVELS` of an equal mixture of binomials, by bisection.
+
+    A binomial's CDF at k is the incomplete beta function I(1 − p; n − k, k + 1), for which n need not be whole.
+    """
+    low = np.zeros(len(INTERVAL_LEVELS), int)
+    high = np.full(len(INTERVAL_LEVELS), max_count)
     while (low < high).any():
         middle = (low + high) // 2
-        failures = np.maximum(trials - middle[:, None], 1e-12)
-        enough = special.betainc(failures, middle[:, None] + 1, 1 - success).mean(axis=1) >= LEVELS
-        low, high = np.where(enough, low, np.minimum(middle + 1, high)), np.where(enough, middle, high)
+        n_failures = np.maximum(n_trials - middle[:, None], 1e-12)
+        cdf = special.betainc(n_failures, middle[:, None] + 1, 1 - trial_chance).mean(axis=1)
+        is_enough = cdf >= INTERVAL_LEVELS
+        low = np.where(is_enough, low, np.minimum(middle + 1, high))
+        high = np.where(is_enough, middle, high)
     return high.tolist()
+
+
+def _share_below_floor(posterior: HIPosterior, threshold: Threshold, log_floor: np.ndarray) -> float:
+    """Return the share of the expected detections whose log HI mass is under `log_floor`."""
+    log_mhi, softness_dex = threshold
+    n_detected = posterior.chance(log_mhi, softness_dex).sum()
+    n_above_floor = posterior.chance(np.fmax(log_mhi, log_floor), softness_dex).sum()
+    return float((n_detected - n_above_floor) / (n_detected or 1))

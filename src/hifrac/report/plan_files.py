@@ -1,4 +1,8 @@
-"""The files of a plan: its table, its figure, its source list and its report."""
+"""The files that `plan` writes: its table, its figure, its source list and its report.
+
+`check_plan_files` refuses bad names before any work, and `write_plan_files` writes all of the files or none. The
+drawing is in `plan_page.py`, which is imported only when it is needed, because matplotlib is slow to import.
+"""
 
 import os
 from collections.abc import Mapping
@@ -8,9 +12,8 @@ from pathlib import Path
 
 from hifrac.catalogues.loading import LoadedCatalog
 from hifrac.errors import HifracError
-from hifrac.observing.outputs import PLAN_COLUMNS
-from hifrac.observing.proposal import Proposal
-from hifrac.observing.source_lists import SUFFIXES, check_source_list, write_source_list
+from hifrac.observing.plan_table import PLAN_COLUMNS
+from hifrac.observing.proposal import SOURCE_LIST_SUFFIXES, Proposal, check_source_list, write_source_list
 from hifrac.progress import notes
 from hifrac.report.figure_files import drawn_by_us
 from hifrac.report.folder import check_folder, staged_report
@@ -20,41 +23,70 @@ from hifrac.tables.memory import Catalog
 from hifrac.tables.writing import write_table
 
 FIGURE_SUFFIXES = (".png", ".pdf")
-TARGETS_FILE, FIELDS_FILE = "targets.csv", "fields.csv"
-SOURCES_FILES = {kind: f"sources{suffix}" for kind, suffix in SUFFIXES.items()}
-REPORT_FILES = ("report.html", TARGETS_FILE, FIELDS_FILE, *SOURCES_FILES.values())
+TARGETS_FILE = "targets.csv"
+FIELDS_FILE = "fields.csv"
+SOURCE_LIST_FILES = {observatory: f"sources{suffix}" for observatory, suffix in SOURCE_LIST_SUFFIXES.items()}
+REPORT_FILES = ("report.html", TARGETS_FILE, FIELDS_FILE, *SOURCE_LIST_FILES.values())
 
 
 @dataclass(frozen=True)
 class PlanFiles:
+    """Where each of a plan's files goes, or None for one that is not wanted."""
+
     table: str | os.PathLike | None
-    figure_stem: Path | None
-    report: Path | None
+    figure_stem: Path | None  # The figure is written with each of FIGURE_SUFFIXES.
+    report_folder: Path | None
     source_list: str | os.PathLike | None
 
 
-def check_files(
+def check_plan_files(
     catalog: Catalog,
     output: str | os.PathLike | None,
+    *,
     figure: str | os.PathLike | bool,
     report: str | os.PathLike | None,
     source_list: str | os.PathLike | None,
     names: str | None,
-    chooses: bool,
+    has_budget: bool,
 ) -> PlanFiles:
-    given = {"--report": report, "--source-list": source_list, "--names": names}
-    for option, value in (given | {"--figure": None if isinstance(figure, bool) else figure}).items():
-        if value is not None and not chooses:
-            raise HifracError(f"{option} is for chosen targets, so it needs --hours or --detections.")
-    folder = None if report is None else check_folder(report, [catalog], REPORT_FILES, "--report")
+    """Return the files that these options of `plan` ask for. Without a budget, there can only be the table."""
+    if not has_budget:
+        figure_path = None if isinstance(figure, bool) else figure
+        for name, value in {
+            "report": report,
+            "source_list": source_list,
+            "names": names,
+            "figure": figure_path,
+        }.items():
+            if value is not None:
+                raise HifracError(f"`{name}=` is for chosen targets, so it needs `hours=` or `detections=`.")
+        return PlanFiles(output, figure_stem=None, report_folder=None, source_list=None)
+
+    report_folder = None if report is None else check_folder(report, [catalog], REPORT_FILES, "`report=`")
     if source_list is not None:
         check_source_list(source_list)
         check_destination(source_list)
         refuse_overwriting(source_list, [catalog])
-    return PlanFiles(output, _figure_stem(figure, output) if chooses else None, folder, source_list)
+    return PlanFiles(output, _check_figure(figure, output), report_folder, source_list)
 
 
-def write_files(
+def _check_figure(figure: str | os.PathLike | bool, output: str | os.PathLike | None) -> Path | None:
+    """Return the figure's path without its suffix. True puts it beside the table, if that goes to a file."""
+    if isinstance(figure, bool):
+        return _figure_stem_beside(output) if figure and output is not None and not is_stream(output) else None
+    path = Path(figure).expanduser()
+    if path.suffix.lower() not in FIGURE_SUFFIXES:
+        raise HifracError(f"`figure=` takes a name that ends in .png or .pdf, and writes both; got {figure}.")
+    check_destination(path)
+    return path.with_suffix("")
+
+
+def _figure_stem_beside(output: str | os.PathLike) -> Path:
+    table_path = Path(os.fspath(output).removesuffix(".gz")).expanduser()
+    return table_path.with_name(f"{table_path.stem}_yield")
+
+
+def write_plan_files(
     files: PlanFiles,
     loaded: LoadedCatalog,
     new_columns: StoredRows,
@@ -62,57 +94,44 @@ def write_files(
     summary: str,
     provenance: Mapping[str, str],
 ) -> None:
-    """All of them, or none. A forecast for every row has no `proposal`."""
+    """Write every file under a temporary name, and put them in place together. A forecast has no `proposal`."""
     with ExitStack() as stack:
-        if files.report is None or proposal is None:
+        if files.report_folder is None or proposal is None:
             staging = stack.enter_context(staged(files.table or files.figure_stem or files.source_list or ""))
         else:
-            stage, staging = stack.enter_context(staged_report(files.report, "plan", [loaded.catalog]))
-            _write_report(stage, proposal, summary, provenance)
+            folder, staging = stack.enter_context(staged_report(files.report_folder, "plan", [loaded.catalog]))
+            _write_report(folder, proposal, summary, provenance)
         if proposal is not None and files.figure_stem is not None:
-            from hifrac.report.plan_figures import yield_figure
+            from hifrac.report.plan_page import yield_figure
             from hifrac.report.style import stage_figure
 
-            drawn = yield_figure(proposal.curve, proposal.budget_hours, proposal.telescope.name)
-            stage_figure(drawn, files.figure_stem, staging)
+            figure = yield_figure(proposal.yield_curve, proposal.budget_hours, proposal.telescope.name)
+            stage_figure(figure, files.figure_stem, staging)
         if proposal is not None and files.source_list is not None:
             write_source_list(staging.file(files.source_list), proposal.pointings)
         if files.table is not None:
             _discard_earlier_figure(files.table, staging)
-            new, rows = (new_columns, None) if proposal is None else (new_columns.whole, proposal.targets.rows)
-            loaded.write(staging.file(files.table), PLAN_COLUMNS, new, provenance, rows)
+            rows = None if proposal is None else proposal.targets.rows
+            columns = new_columns if proposal is None else proposal.new_columns
+            loaded.write(staging.file(files.table), PLAN_COLUMNS, columns, provenance, rows)
     if files.figure_stem is not None:
         notes.info("Plotted yield against hours in %s.png and .pdf", files.figure_stem)
 
 
 def _write_report(folder: Path, proposal: Proposal, summary: str, provenance: Mapping[str, str]) -> None:
+    """Write the tables, the telescope's own source list and the page into an empty folder."""
     from hifrac.report.plan_page import write_plan_page
 
     proposal.loaded.write(folder / TARGETS_FILE, PLAN_COLUMNS, proposal.new_columns, provenance, proposal.targets.rows)
-    if proposal.fields is not None:
-        write_table(folder / FIELDS_FILE, proposal.fields)
+    if proposal.field_table is not None:
+        write_table(folder / FIELDS_FILE, proposal.field_table)
     if proposal.telescope.source_list is not None:
-        write_source_list(folder / SOURCES_FILES[proposal.telescope.source_list], proposal.pointings)
+        write_source_list(folder / SOURCE_LIST_FILES[proposal.telescope.source_list], proposal.pointings)
     write_plan_page(folder, proposal, summary.splitlines(), provenance)
 
 
-def _stem_beside(output: str | os.PathLike) -> Path:
-    beside = Path(os.fspath(output).removesuffix(".gz")).expanduser()
-    return beside.with_name(f"{beside.stem}_yield")
-
-
 def _discard_earlier_figure(output: str | os.PathLike, staging: Staging) -> None:
-    """The figure of a table that is replaced would pass for the new table's."""
+    """Remove the figure that hifrac drew for a table that is being replaced, since it would pass for the new one's."""
     if Path(output).expanduser().is_file():
-        for path in drawn_by_us(_stem_beside(output)):
+        for path in drawn_by_us(_figure_stem_beside(output)):
             staging.discard(path)
-
-
-def _figure_stem(figure: str | os.PathLike | bool, output: str | os.PathLike | None) -> Path | None:
-    if isinstance(figure, bool):
-        return None if not figure or output is None or is_stream(output) else _stem_beside(output)
-    path = Path(figure).expanduser()
-    if path.suffix.lower() not in FIGURE_SUFFIXES:
-        raise HifracError(f"--figure takes a name that ends in .png or .pdf, and writes both; got {figure}.")
-    check_destination(path)
-    return path.with_suffix("")

@@ -18,7 +18,7 @@ from hifrac.galaxies.measurements import EXTRA_COLUMN_PREFIX
 from hifrac.models.file import HEADER_KEY
 from hifrac.models.model import Model, load
 from hifrac.models.outputs import PREDICTION_COLUMNS
-from hifrac.observing.outputs import PLAN_COLUMNS
+from hifrac.observing.plan_table import PLAN_COLUMNS
 from hifrac.progress import notes
 from hifrac.report.folder import check_folder, staged_report
 from hifrac.surveys.outputs import ALFALFA_COLUMNS, HI_CATALOG_COLUMNS

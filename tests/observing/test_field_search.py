@@ -6,8 +6,8 @@ import hifrac
 from benchmarks.field_optimum import BruteForce, gains, patch
 from benchmarks.fields import one_at_a_time
 from benchmarks.simulated import skyserver_table
-from hifrac.observing.fields import prospects
-from hifrac.observing.telescopes import load_telescope
+from hifrac.observing import mosaics
+from hifrac.observing.instruments import load_telescope
 
 MEERKAT = load_telescope("meerkat")
 
@@ -68,7 +68,7 @@ def test_zero_hours_and_the_pole_are_ordinary_places(cluster, planned, pole):
 
 
 def test_pooling_close_galaxies_costs_little(cluster, planned, monkeypatch):
-    monkeypatch.setattr(prospects, "MOST_KEPT_APART", 10)
+    monkeypatch.setattr(mosaics, "MAX_UNPOOLED_GALAXIES", 10)
     pooled = hifrac.plan(cluster, telescope="meerkat", hours=6, environment=False)
     assert pooled.detections.expected == pytest.approx(planned.detections.expected, rel=0.01)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from astropy.coordinates import SkyCoord
 
-from hifrac.observing.confusion import neighbour_arcmin
+from hifrac.observing.observability import neighbour_arcmin
 
 
 def test_neighbours_agree_with_astropy_across_ra_zero():

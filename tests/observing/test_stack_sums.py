@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from hifrac.observing.stacks.spectra import EDGE_KMS, line_variance_kms2, mean_share_in_window, share_in_window
+from hifrac.observing.stack_sums import LINE_EDGE_KMS, line_variance_kms2, mean_share_in_window, share_in_window
 
 
 @pytest.mark.parametrize(("window", "error", "offset"), [(300, 35, 0), (100, 0, 0), (400, 150, 260), (50, 20, -90)])
 def test_the_share_in_a_window_is_that_of_sampled_gas(window, error, offset):
     rng = np.random.default_rng(0)
-    gas = offset + rng.uniform(-100, 100, 200_000) + rng.normal(0, np.hypot(error, EDGE_KMS), 200_000)
+    gas = offset + rng.uniform(-100, 100, 200_000) + rng.normal(0, np.hypot(error, LINE_EDGE_KMS), 200_000)
     found = share_in_window(window, np.array([200.0]), np.array([error]), np.array([offset]))
     assert found == pytest.approx(np.mean(abs(gas) < window / 2), abs=0.004)
 

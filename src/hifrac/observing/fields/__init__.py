@@ -1,1 +1,0 @@
-"""Pointings of an array, each of which observes every galaxy in its primary beam."""

@@ -1,0 +1,335 @@
+"""Telescopes and blind surveys: their noise, their cost in clock time, their sky and band, and what they detect.
+
+A `Telescope` integrates for a time that the plan chooses. A `FixedDepth` is a blind survey, or any stated noise. Both
+are read from YAML files whose keys are the fields of these classes, so a new preset needs only a file in `presets/`.
+Either detects a galaxy whose integrated S/N, in ALFALFA's definition, passes a threshold: see `threshold_at_rms`.
+"""
+
+import math
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import AfterValidator, Field, model_validator
+from scipy import special
+
+from hifrac.cosmology import LIGHT_SPEED_KMS
+from hifrac.galaxies.detection import FluxLimit, detectable_mass
+from hifrac.galaxies.properties import Galaxies
+from hifrac.settings import Settings, find_settings, read_yaml, validated
+from hifrac.sky.pairs import unit_vectors
+from hifrac.surveys import alfalfa, alfalfa_coverage
+
+_PRESETS = Path(__file__).with_name("presets")
+TELESCOPES = dict(sorted((path.stem, path) for path in _PRESETS.glob("telescopes/*.yaml")))
+BLIND_SURVEYS = dict(sorted((path.stem, path) for path in _PRESETS.glob("surveys/*.yaml")))
+
+HI_LINE_MHZ = 1420.405751
+HZ_PER_KMS = 4738.0  # at that frequency
+CHANNEL_KMS = 10.0  # Every rms in hifrac is for channels of this width.
+MAX_MINUTES = 60_000.0  # the longest time on one target or field: 1,000 hours
+ALL_DEC = (-90.0, 90.0)
+
+TARGETED_SNR = 5.0  # enough when the position and redshift are known beforehand
+BLIND_SNR = 6.5  # where ALFALFA's blind sample starts
+ALFALFA_BAND_END_KMS = 17_800.0
+LOG_WIDEST_SMOOTHED_KMS = math.log10(400)  # ALFALFA's S/N gains nothing by smoothing a line that is wider than this.
+HEAVIEST_REAL_LOG_MHI = 11.0
+MAX_SOFTNESS_BEYOND_REAL_DEX = 0.35
+
+FOOTPRINT_SCALE_DEG = 30.0  # assumed: how far a survey's footprint, or a gap in it, extends
+MAX_CORRELATED_POSITIONS = 500  # The cost of `covered_shares` grows as the square of this.
+
+# (log_mhi, softness_dex), each with a value for each galaxy. A galaxy whose log HI mass is y is detected with the
+# chance Φ((y − log_mhi) / softness_dex).
+Threshold = tuple[np.ndarray, np.ndarray]
+
+
+def line_mhz(cz_kms: Any) -> Any:
+    """Return the observed frequency of the 21 cm line, for a velocity on the optical scale."""
+    return HI_LINE_MHZ / (1 + cz_kms / LIGHT_SPEED_KMS)
+
+
+def _ascending(bounds: tuple[float, float]) -> tuple[float, float]:
+    if bounds[0] >= bounds[1]:
+        raise ValueError("give the lower bound first, then a higher one")
+    return bounds
+
+
+_Positive = Annotated[float, Field(gt=0)]
+_Fraction = Annotated[float, Field(gt=0, le=1)]
+_Minutes = Annotated[float, Field(ge=1 / 60, le=MAX_MINUTES)]
+_RightAscension = Annotated[float, Field(ge=0, le=360)]
+_Declination = Annotated[float, Field(ge=-90, le=90)]
+_ZenithAngle = Annotated[float, Field(ge=0, le=90)]
+_Megahertz = Annotated[float, Field(ge=10, le=100_000)]
+_FrequencyRange = Annotated[tuple[_Megahertz, _Megahertz], AfterValidator(_ascending)]
+
+
+class Instrument(Settings):
+    """The keys that a telescope and a blind survey have in common: a beam, and limits in sky and frequency."""
+
+    name: str
+    beam_arcmin: _Positive | None = None  # FWHM. Without a beam, no galaxy is resolved or confused.
+    dec_range_deg: Annotated[tuple[_Declination, _Declination], AfterValidator(_ascending)] = ALL_DEC
+    band_mhz: _FrequencyRange = (10.0, 100_000.0)
+    interference_mhz: tuple[_FrequencyRange, ...] = ()  # Galaxies in these ranges are skipped.
+    intermittent_mhz: tuple[_FrequencyRange, ...] = ()  # Galaxies in these are only flagged.
+    source: str = "not stated"
+    confidence: str = "not stated"
+
+    def covers(self, ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
+        """Return whether each position, in degrees, lies in the sky that the instrument reaches."""
+        return self._in_dec_range(dec)
+
+    def _in_dec_range(self, dec: np.ndarray) -> np.ndarray:
+        return (dec >= self.dec_range_deg[0]) & (dec <= self.dec_range_deg[1])
+
+    @property
+    def sky_share(self) -> float:
+        """The chance that a position which the instrument `covers` is really observed."""
+        return 1.0
+
+    @property
+    def needs_positions(self) -> bool:
+        """Whether a forecast depends on where the galaxies are."""
+        return self.beam_arcmin is not None
+
+    @property
+    def maps(self) -> bool:
+        """Whether the instrument makes a map, and so also sees the gas that lies outside one beam."""
+        return True
+
+
+class Telescope(Instrument):
+    """A dish or an array. The fields are the keys of a telescope file, and minutes are on source unless overhead."""
+
+    format_version: Literal[1]
+    sefd_jy: _Positive  # of one antenna
+    beam_arcmin: _Positive  # for an array, the synthesised beam
+    primary_beam_arcmin: Annotated[float, Field(ge=1, le=1200)] | None = None  # FWHM at 1420 MHz
+    antennas: Annotated[int, Field(ge=1)] = 1
+    efficiency: _Fraction = 1.0
+    latitude_deg: _Declination | None = None
+    gain_by_zenith_angle: tuple[tuple[_ZenithAngle, _Fraction], ...] = ()  # as a share of the gain of `sefd_jy`
+    on_off: bool = True  # A dish spends as long again on blank sky. An array never does.
+    overhead_minutes: Annotated[float, Field(ge=0, le=MAX_MINUTES)] = 2.0  # for each target or field
+    overhead_fraction: Annotated[float, Field(ge=0, le=10)] = 0.0  # of the time spent integrating
+    min_minutes: _Minutes = 1.0
+    max_minutes: _Minutes = 120.0  # on one target, or in one track of a field
+    max_field_minutes: _Minutes = MAX_MINUTES  # over all of a field's tracks
+    source_list: Literal["gbt", "vla"] | None = None  # the format that a report includes
+
+    @model_validator(mode="after")
+    def _check_times(self) -> "Telescope":
+        for key in "max_minutes", "max_field_minutes":
+            if self.min_minutes > getattr(self, key):
+                raise ValueError(f"min_minutes, {self.min_minutes:g}, is above {key}, {getattr(self, key):g}")
+        return self
+
+    @model_validator(mode="after")
+    def _check_primary_beam(self) -> "Telescope":
+        if self.primary_beam_arcmin and not (self.is_array and self.primary_beam_arcmin > self.beam_arcmin):
+            raise ValueError("primary_beam_arcmin is for an array (antennas over 1), and is wider than beam_arcmin")
+        return self
+
+    @model_validator(mode="after")
+    def _check_gain(self) -> "Telescope":
+        angles = [angle for angle, _ in self.gain_by_zenith_angle]
+        if angles and self.latitude_deg is None:
+            raise ValueError("gain_by_zenith_angle needs latitude_deg")
+        if angles != sorted(set(angles)):
+            raise ValueError("gain_by_zenith_angle: give the angles in ascending order, each once")
+        return self
+
+    @property
+    def is_array(self) -> bool:
+        return self.antennas > 1
+
+    @property
+    def maps(self) -> bool:
+        return self.is_array
+
+    @property
+    def takes_off_scans(self) -> bool:
+        return self.on_off and not self.is_array
+
+    def gain(self, dec: np.ndarray | None) -> np.ndarray | float:
+        """Return the gain at transit as a share of the best, or 1 for a declination that is unknown or out of reach."""
+        if dec is None or self.latitude_deg is None or not self.gain_by_zenith_angle:
+            return 1.0
+        angles, gains = zip(*self.gain_by_zenith_angle, strict=True)
+        return np.where(self._in_dec_range(dec), np.interp(abs(dec - self.latitude_deg), angles, gains), 1.0)
+
+    def rms_mjy(
+        self, minutes: ArrayLike, channel_kms: float = CHANNEL_KMS, dec: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Return the noise after this many minutes on source, from the radiometer equation for two polarisations.
+
+        σ = k SEFD / (efficiency × gain × √(2 n Δν t)), where n is N(N − 1) for an array of N antennas and 1 for a
+        dish, and k is √2 if an OFF scan is subtracted and otherwise 1.
+        """
+        n_correlations = self.antennas * (self.antennas - 1) if self.is_array else 1
+        n_samples = 2 * n_correlations * HZ_PER_KMS * channel_kms * 60 * np.asarray(minutes, dtype=float)
+        n_scans = 2 if self.takes_off_scans else 1
+        return 1000 * self.sefd_jy / (self.efficiency * self.gain(dec)) * np.sqrt(n_scans / n_samples)
+
+    def minutes_for(self, rms_mjy: float) -> float:
+        """Return the time on source that reaches this noise, at the best gain."""
+        return float(self.rms_mjy(1.0) / rms_mjy) ** 2
+
+    @property
+    def clock_seconds_per_minute(self) -> float:
+        """The clock time that one more minute on source costs."""
+        return 60 * (2 if self.takes_off_scans else 1) * (1 + self.overhead_fraction)
+
+    def clock_seconds(self, minutes: ArrayLike) -> np.ndarray:
+        """Return the clock time of a pointing with these minutes on source, with its OFF scans and overheads.
+
+        It is rounded up to whole seconds, so that times can be summed and compared with a budget exactly.
+        """
+        seconds = np.asarray(minutes, dtype=float) * self.clock_seconds_per_minute + 60 * self.overhead_minutes
+        return np.ceil(np.round(seconds, 6)).astype(np.int64)
+
+    def threshold_after(self, galaxies: Galaxies, minutes: ArrayLike, snr: float) -> Threshold:
+        """Return the detection threshold after this time on source, at each galaxy's own declination."""
+        return threshold_at_rms(galaxies, self, self.rms_mjy(minutes, dec=galaxies.dec), snr)
+
+
+class FixedDepth(Instrument):
+    """A blind survey, or any observation with one noise for every galaxy. The fields are the keys of a survey file."""
+
+    format_version: Literal[1] = 1
+    rms_mjy: _Positive
+    channel_kms: _Positive = CHANNEL_KMS  # the width that `rms_mjy` is quoted for
+    snr: _Positive = BLIND_SNR
+    mapped: bool = True
+    footprint_deg: tuple[tuple[_RightAscension, _RightAscension, _Declination, _Declination], ...] = ()
+    area_deg2: _Positive | None = None  # mapped somewhere in `dec_range_deg`, where the footprint is unknown
+
+    @model_validator(mode="after")
+    def _check_sky(self) -> "FixedDepth":
+        if self.footprint_deg and self.area_deg2:
+            raise ValueError("give footprint_deg or, if that is unknown, area_deg2; not both")
+        if any(west == east or south >= north for west, east, south, north in self.footprint_deg):
+            raise ValueError("footprint_deg: each box is [RA from, RA to, Dec from, Dec to], west and south first")
+        max_area_deg2 = math.ceil(band_area_deg2(*self.dec_range_deg))
+        if self.area_deg2 and self.area_deg2 > max_area_deg2:
+            raise ValueError(f"area_deg2 is more than the {max_area_deg2:,} square degrees of dec_range_deg")
+        return self
+
+    def covers(self, ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
+        in_range = super().covers(ra, dec)
+        return in_range & in_boxes(ra, dec, self.footprint_deg) if self.footprint_deg else in_range
+
+    @property
+    def sky_share(self) -> float:
+        return min(self.area_deg2 / band_area_deg2(*self.dec_range_deg), 1.0) if self.area_deg2 else 1.0
+
+    @property
+    def needs_positions(self) -> bool:
+        return super().needs_positions or bool(self.footprint_deg or self.area_deg2) or self.dec_range_deg != ALL_DEC
+
+    @property
+    def maps(self) -> bool:
+        return self.mapped
+
+    @property
+    def standard_rms_mjy(self) -> float:
+        """The noise in channels of `CHANNEL_KMS`."""
+        return self.rms_mjy * math.sqrt(self.channel_kms / CHANNEL_KMS)
+
+    def threshold(self, galaxies: Galaxies) -> Threshold:
+        """Return each galaxy's detection threshold at this depth."""
+        return threshold_at_rms(galaxies, self, self.standard_rms_mjy, self.snr)
+
+
+class Alfalfa(FixedDepth):
+    """ALFALFA, whose footprint and completeness are measured from its catalogue. Other surveys' are nominal."""
+
+    measured: Literal["alfalfa"]
+    rms_mjy: _Positive = alfalfa_coverage.MEDIAN_RMS_MJY
+    beam_arcmin: _Positive = alfalfa.BEAM_ARCSEC / 60
+    band_mhz: _FrequencyRange = (line_mhz(ALFALFA_BAND_END_KMS), line_mhz(alfalfa_coverage.BAND_START_KMS))
+    interference_mhz: tuple[_FrequencyRange, ...] = ((band_mhz[0], line_mhz(alfalfa_coverage.RADAR_START_KMS)),)
+
+    def covers(self, ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
+        return alfalfa_coverage.in_footprint(ra, dec)
+
+    def threshold(self, galaxies: Galaxies) -> Threshold:
+        return alfalfa.detection_threshold(galaxies)
+
+
+def load_telescope(telescope: str | os.PathLike | Telescope, **changes: float | None) -> Telescope:
+    """Return a preset by its name, or the telescope of a YAML file, with each of `changes` that is not None."""
+    if isinstance(telescope, Telescope):
+        settings = telescope.model_dump()
+    else:
+        path = find_settings(telescope, TELESCOPES, "telescope")
+        settings = {"name": path.stem} | read_yaml(path)
+    settings |= {key: value for key, value in changes.items() if value is not None}
+    return validated(Telescope, settings, f"Telescope {settings['name']}")
+
+
+def load_survey(survey: str | os.PathLike) -> FixedDepth:
+    """Return a preset by its name, or the survey of a YAML file."""
+    path = find_settings(survey, BLIND_SURVEYS, "survey")
+    settings = {"name": path.stem} | read_yaml(path)
+    return validated(Alfalfa if "measured" in settings else FixedDepth, settings, f"Survey {settings['name']}")
+
+
+def threshold_at_rms(galaxies: Galaxies, instrument: Instrument, rms_mjy: ArrayLike, snr: float) -> Threshold:
+    """Return the HI mass at which each galaxy reaches `snr`, and how soft that limit is, for an rms in 10 km/s.
+
+    ALFALFA's S/N is (1000 S / W50) √(min(W50, 400) / 20) / rms, for a flux S in Jy km/s. A disc that covers b beams
+    loses a factor of √b in a map, which gathers all its flux with the noise of every beam, and a factor of b in one
+    pointing, which misses the flux outside the beam.
+    """
+    limit = FluxLimit(
+        log_flux_at_1_kms=np.log10(snr / alfalfa.signal_to_noise(1.0, 1.0, rms_mjy)),
+        knee_log_width=LOG_WIDEST_SMOOTHED_KMS,
+        roll_off_dex=1 / (snr * math.log(10)),  # Noise moves the measured S/N by 1.
+        velocity_scale="radio",
+        beam_arcmin=instrument.beam_arcmin,
+        size_power=0.5 if instrument.maps else 1.0,
+    )
+    log_mhi, softness_dex = detectable_mass(galaxies, limit)
+    # The softness is worked out at the threshold. Far above any real mass, a disc would be so resolved that it
+    # nears 1 dex, and a yield would sum that tail over thousands of hopeless galaxies.
+    capped_dex = softness_dex.clip(max=MAX_SOFTNESS_BEYOND_REAL_DEX)
+    return log_mhi, np.where(log_mhi > HEAVIEST_REAL_LOG_MHI, capped_dex, softness_dex)
+
+
+def band_area_deg2(south_deg: float, north_deg: float) -> float:
+    """Return the area of the sky between two declinations."""
+    height = math.sin(math.radians(north_deg)) - math.sin(math.radians(south_deg))
+    return 2 * math.pi * height * math.degrees(1) ** 2
+
+
+def in_boxes(ra: np.ndarray, dec: np.ndarray, boxes: tuple[tuple[float, float, float, float], ...]) -> np.ndarray:
+    """Return whether each position lies in any box (west, east, south, north). A box may run east through RA 0."""
+    ra = ra % 360
+    inside = np.zeros(len(ra), bool)
+    for west, east, south, north in boxes:
+        in_ra = (ra >= west) & (ra <= east) if west < east else (ra >= west) | (ra <= east)
+        inside |= in_ra & (dec >= south) & (dec <= north)
+    return inside
+
+
+def covered_shares(ra: np.ndarray, dec: np.ndarray, sky_share: float, n_outcomes: int) -> np.ndarray:
+    """Return equally likely values, in random order, of the share of these galaxies that an unknown footprint holds.
+
+    Each galaxy is inside with the chance p = `sky_share`, and two that are θ apart have a correlation of about
+    exp(−θ² / 2θ₀²), with θ₀ = `FOOTPRINT_SCALE_DEG`. If ρ is its mean over pairs, the share has the mean p and the
+    variance ρ p (1 − p), and it is given the beta distribution with those. So one small field is all or nothing, and a
+    sample over the whole sky gets nearly p.
+    """
+    step = math.ceil(len(ra) / MAX_CORRELATED_POSITIONS)
+    vectors = unit_vectors(ra[::step], dec[::step])
+    correlations = np.exp((vectors @ vectors.T - 1) / math.radians(FOOTPRINT_SCALE_DEG) ** 2)
+    concentration = 1 / min(correlations.mean(), 0.999) - 1  # A beta distribution needs this to be above zero.
+    levels = (np.arange(n_outcomes) + 0.5) / n_outcomes
+    shares = special.betaincinv(sky_share * concentration, (1 - sky_share) * concentration, levels)
+    return np.random.default_rng(0).permutation(shares)
