@@ -6,8 +6,8 @@ from scipy.special import log_ndtr, ndtr
 
 from benchmarks.held_out import survey, validation_galaxies
 from benchmarks.match_accuracy import optical_samples, true_galaxies
-from hifrac.galaxies.detection import FluxLimit
-from hifrac.sky.pairs import NO_MATCH
+from hifrac.galaxies.line import FluxLimit
+from hifrac.sky.crossmatch import NO_MATCH
 from hifrac.surveys.alfalfa import (
     KNEE_LOG_WIDTH,
     LINE_LOG_FLUX_AT_1_KMS,

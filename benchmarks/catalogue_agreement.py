@@ -14,9 +14,9 @@ from benchmarks.markdown import show
 from benchmarks.shared_galaxies import same_galaxies
 from hifrac.catalogues.boundary import to_inputs, to_measurements
 from hifrac.cosmology import LIGHT_SPEED_KMS
+from hifrac.galaxies.features import derive
 from hifrac.galaxies.flags import Flag
-from hifrac.galaxies.properties import derive
-from hifrac.sky.pairs import NO_MATCH
+from hifrac.sky.crossmatch import NO_MATCH
 from hifrac.surveys.photometric import CATALOGUES, SAME_GALAXY_ARCSEC, is_held_out, read
 
 PAIRS = {

@@ -11,13 +11,12 @@ import numpy as np
 from benchmarks.held_out import HeldOut, sky_region, survey
 from benchmarks.markdown import run_parts, show
 from hifrac.fitting.group_map import DEEP_K, FARTHEST_DEEP_KMS, SHALLOW_K, fit_group_map
-from hifrac.galaxies.features import ENVIRONMENT
+from hifrac.galaxies.features import ENVIRONMENT, derive
 from hifrac.galaxies.flags import Flag
 from hifrac.galaxies.measurements import Measurements
-from hifrac.galaxies.properties import derive
 from hifrac.models.model import Model
-from hifrac.sky.groups import LARGEST_ERROR, shipped_map, sky_cell
-from hifrac.sky.pairs import unit_vectors
+from hifrac.sky.maps import LARGEST_ENVIRONMENT_ERROR, shipped_map, sky_cell
+from hifrac.sky.positions import unit_vectors
 from hifrac.surveys.nearby_groups import read_2mpp, read_measured_groups
 from hifrac.validation.selection import detection_chance
 
@@ -111,8 +110,13 @@ def thinning() -> None:
     is_deep = shipped_map().farthest_kms[sky_cell(ra, dec)] == FARTHEST_DEEP_KMS
     full, cut = (groups.around(ra, dec, velocity_kms) for groups in (shipped_map(), thin))
     rows = []
-    for low in np.arange(4) * LARGEST_ERROR / 4:
-        here = is_deep & (cut.error >= low) & (cut.error < low + LARGEST_ERROR / 4) & np.isfinite(cut.environment)
+    for low in np.arange(4) * LARGEST_ENVIRONMENT_ERROR / 4:
+        here = (
+            is_deep
+            & (cut.error >= low)
+            & (cut.error < low + LARGEST_ENVIRONMENT_ERROR / 4)
+            & np.isfinite(cut.environment)
+        )
         change = (cut.environment - full.environment)[here]
         declared = np.sqrt(np.mean((cut.error**2 - full.error**2)[here]))
         dense = (cut.environment + full.environment)[here] / 2 > BIN_EDGES[2]

@@ -16,9 +16,9 @@ from benchmarks.markdown import run_parts, show
 from benchmarks.plan_replay import Sky
 from benchmarks.simulated import skyserver_table
 from benchmarks.speed.measure import HIFRAC, in_new_process
-from hifrac.galaxies.detection import beams_covered
+from hifrac.galaxies.line import beams_covered
 from hifrac.observing.instruments import TARGETED_SNR, Telescope, load_telescope
-from hifrac.sky.pairs import chord, unit_vectors
+from hifrac.sky.positions import chord, unit_vectors
 from hifrac.surveys.download import fetch
 from hifrac.tables.source import open_catalog
 

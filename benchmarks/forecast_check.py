@@ -6,7 +6,7 @@ import pyarrow as pa
 import hifrac
 from benchmarks.cross_fitted import survey_table
 from benchmarks.held_out import sky_region, survey
-from hifrac.galaxies.hi import log_line_width
+from hifrac.galaxies.line import log_line_width
 from hifrac.observing.instruments import load_telescope
 from hifrac.report.page import PageTable
 from hifrac.surveys.alfalfa import read_sources, signal_to_noise

@@ -12,8 +12,8 @@ from scipy.optimize import minimize
 
 from benchmarks.shared_galaxies import same_galaxies
 from hifrac.cosmology import LIGHT_SPEED_KMS
-from hifrac.sky.crossmatch import Candidates, crossmatch, log_bayes_factor
-from hifrac.sky.pairs import NO_MATCH, angle_arcsec, pairs_within, unit_vectors
+from hifrac.sky.crossmatch import NO_MATCH, Candidates, crossmatch, log_bayes_factor, pairs_within
+from hifrac.sky.positions import angle_arcsec, unit_vectors
 from hifrac.surveys.alfalfa import AlfalfaSources, read_sources
 from hifrac.surveys.alfalfa_coverage import SEASON_BORDER_DEG, unwrapped
 from hifrac.surveys.alfalfa_match import alfalfa_positions, centroid_sigma_arcsec

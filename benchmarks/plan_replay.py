@@ -13,8 +13,8 @@ import pyarrow as pa
 import hifrac
 from benchmarks.cross_fitted import CrossFitted, survey_table
 from benchmarks.held_out import survey, whole_survey
-from hifrac.galaxies import hi
-from hifrac.galaxies.properties import Galaxies, derive
+from hifrac.galaxies import line
+from hifrac.galaxies.features import Galaxies, derive
 from hifrac.models.model import Model
 from hifrac.observing.instruments import TARGETED_SNR, load_telescope
 from hifrac.report.page import PageTable
@@ -37,15 +37,15 @@ class Sky:
     def from_survey(cls, name: str) -> "Sky":
         data = survey(name)
         galaxies, table = data.galaxies, survey_table(name, data.scored)
-        scatter = np.random.default_rng(0).normal(0, hi.line_width_scatter_dex(galaxies.axis_ratio))
-        w50_kms = 10 ** (hi.log_line_width(galaxies.log_mstar, galaxies.log_mhi, galaxies.axis_ratio) + scatter)
+        scatter = np.random.default_rng(0).normal(0, line.line_width_scatter_dex(galaxies.axis_ratio))
+        w50_kms = 10 ** (line.log_line_width(galaxies.log_mstar, galaxies.log_mhi, galaxies.axis_ratio) + scatter)
         w50_kms *= 1 + galaxies.redshift
         w50_kms = w50_kms[data.scored]
         if name == "xgass":
             w50_kms = np.where(table["W50cor"].to_numpy() > 0, table["W50cor"].to_numpy(), w50_kms)
         # The noise is for channels of fixed frequency, so both go from the optical to the radio velocity scale.
         to_radio = (1 + galaxies.redshift[data.scored]) ** -2
-        flux = hi.flux_from_log_mhi(galaxies.log_mhi, galaxies.distance_mpc, galaxies.redshift)[data.scored]
+        flux = line.flux_from_log_mhi(galaxies.log_mhi, galaxies.distance_mpc, galaxies.redshift)[data.scored]
         snr = np.nan_to_num(signal_to_noise(flux * to_radio, w50_kms * to_radio, 1.0))
         return cls(table, snr, derive(data.rows(data.scored)))
 

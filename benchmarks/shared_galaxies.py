@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hifrac.sky.pairs import NO_MATCH, one_to_one, pairs_within
+from hifrac.sky.crossmatch import NO_MATCH, one_to_one, pairs_within
 
 
 def same_galaxies(

@@ -11,9 +11,9 @@ from pyarrow import csv
 
 import hifrac
 from hifrac.cosmology import kpc_per_arcsec, luminosity_distance_mpc
-from hifrac.galaxies.filters import USUAL_FILTERS
-from hifrac.galaxies.spectra import colour_at
-from hifrac.galaxies.stellar_mass import photometric_log_mstar
+from hifrac.galaxies.bands import USUAL_FILTERS
+from hifrac.galaxies.k_correction import colour_at
+from hifrac.galaxies.photometry import photometric_log_mstar
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 

@@ -9,7 +9,7 @@ from benchmarks.shared_galaxies import same_galaxies
 from hifrac.catalogues.boundary import to_inputs
 from hifrac.cosmology import LIGHT_SPEED_KMS
 from hifrac.galaxies.features import FEATURES
-from hifrac.sky.pairs import NO_MATCH
+from hifrac.sky.crossmatch import NO_MATCH
 from hifrac.surveys.photometric import CATALOGUES, SGA_NGC, read
 from hifrac.surveys.training_set import load_training_set
 

@@ -9,7 +9,7 @@ from hifrac.catalogues.boundary import to_measurements
 from hifrac.catalogues.quantities import EVOLUTION, PHOTOMETRY
 from hifrac.cosmology import luminosity_distance_mpc
 from hifrac.fitting.spectra import WAVELENGTHS_A
-from hifrac.galaxies.filters import SYSTEMS, USUAL_FILTERS
+from hifrac.galaxies.bands import SYSTEMS, USUAL_FILTERS
 from hifrac.galaxies.measurements import Measurements
 
 

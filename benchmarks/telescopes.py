@@ -13,7 +13,7 @@ from benchmarks.markdown import run_parts, show
 from benchmarks.synthetic import ab_magnitudes, observed
 from hifrac.fitting.linear import fit_tobit
 from hifrac.fitting.spectra import kcorrect_templates, resample_as_f_nu
-from hifrac.galaxies.filters import USUAL_FILTERS
+from hifrac.galaxies.bands import USUAL_FILTERS
 from hifrac.galaxies.measurements import Measurements
 from hifrac.models.mixture import Mixture
 from hifrac.surveys.download import fetch

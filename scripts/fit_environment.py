@@ -1,7 +1,7 @@
 """Fit the map of nearby groups to 2M++, and write it into the package. Rebuild the models afterwards."""
 
 from hifrac.fitting.group_map import as_safetensors, fit_group_map
-from hifrac.sky.groups import SHIPPED_MAP
+from hifrac.sky.maps import SHIPPED_MAP
 from hifrac.surveys.nearby_groups import read_2mpp, read_measured_groups
 
 if __name__ == "__main__":

@@ -1,11 +1,11 @@
 """Refit the shipped model of galaxy spectra and apertures, from the public catalogues. Then rebuild the models."""
 
-from hifrac.galaxies.spectra import REST_FRAME, WEIGHTS
+from hifrac.galaxies.k_correction import REST_FRAME, SHIPPED_SPECTRA
 from hifrac.surveys.photometric import PIVOT_G_R, fit_spectra
 
 if __name__ == "__main__":
     spectra, n_pairs = fit_spectra()
-    WEIGHTS.write_bytes(spectra.to_bytes())
+    SHIPPED_SPECTRA.write_bytes(spectra.to_bytes())
     print(f"Added to reach SDSS's magnitudes, at g−r = {PIVOT_G_R}:", *REST_FRAME, "log_r50")
     for name, aperture in spectra.apertures.items():
         offsets = (

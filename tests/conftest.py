@@ -8,7 +8,7 @@ from hypothesis import settings
 
 from hifrac.catalogues.boundary import to_measurements
 from hifrac.cli.main import run
-from hifrac.galaxies.properties import derive
+from hifrac.galaxies.features import derive
 from hifrac.models.mixture import Mixture
 from hifrac.models.predictor import Forecast
 from hifrac.totals.knowledge import HIPosterior

@@ -7,7 +7,7 @@ import pyarrow.csv
 
 from hifrac.catalogues.loading import load_catalog
 from hifrac.catalogues.options import ReadingOptions
-from hifrac.galaxies.filters import APERTURES, SYSTEMS
+from hifrac.galaxies.bands import APERTURES, SYSTEMS
 
 
 def load_columns(catalog, columns=None, **options):

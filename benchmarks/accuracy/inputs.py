@@ -22,8 +22,8 @@ from benchmarks.held_out import HeldOut
 from benchmarks.markdown import show
 from hifrac.catalogues.boundary import to_inputs, to_measurements
 from hifrac.cosmology import LIGHT_SPEED_KMS
+from hifrac.galaxies.features import Galaxies
 from hifrac.galaxies.measurements import Measurements
-from hifrac.galaxies.properties import Galaxies
 from hifrac.models.mixture import Mixture
 from hifrac.report.diagnostics import reliability_figure
 from hifrac.report.style import save_figure

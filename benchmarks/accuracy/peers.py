@@ -12,10 +12,9 @@ from benchmarks.held_out import HeldOut, survey
 from hifrac.cosmology import kpc_per_arcsec
 from hifrac.fitting.linear import fit_tobit
 from hifrac.fitting.recipe import read_recipe
-from hifrac.galaxies.features import FEATURES
+from hifrac.galaxies.features import FEATURES, Galaxies, derive
+from hifrac.galaxies.k_correction import colour_at
 from hifrac.galaxies.measurements import Measurements
-from hifrac.galaxies.properties import Galaxies, derive
-from hifrac.galaxies.spectra import colour_at
 from hifrac.models.mixture import Mixture
 from hifrac.models.model import Model
 from hifrac.paper.gas_fractions import surface_brightness, zhang_2009

@@ -8,8 +8,8 @@ import pyarrow as pa
 import hifrac
 from benchmarks.markdown import show
 from hifrac.galaxies.flags import Flag
-from hifrac.galaxies.spectra import colour_at
-from hifrac.galaxies.stellar_mass import photometric_log_mstar
+from hifrac.galaxies.k_correction import colour_at
+from hifrac.galaxies.photometry import photometric_log_mstar
 from hifrac.models.model import Model
 from hifrac.surveys.download import fetch
 from hifrac.surveys.survey import read_survey

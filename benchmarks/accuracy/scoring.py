@@ -8,8 +8,8 @@ import numpy as np
 
 from benchmarks.held_out import HeldOut, folds
 from hifrac.catalogues.boundary import to_inputs, to_measurements
+from hifrac.galaxies.features import Galaxies, derive
 from hifrac.galaxies.measurements import Measurements
-from hifrac.galaxies.properties import Galaxies, derive
 from hifrac.models.mixture import Mixture
 from hifrac.models.model import Model
 from hifrac.validation.calibration import reliability

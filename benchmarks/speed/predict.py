@@ -18,7 +18,7 @@ from benchmarks.markdown import show
 from benchmarks.simulated import skyserver_table
 from benchmarks.speed.measure import HIFRAC, in_new_process, least_seconds, write_catalog
 from benchmarks.speed.training import paper_task
-from hifrac.galaxies.properties import derive
+from hifrac.galaxies.features import derive
 from hifrac.models import inference
 from hifrac.models.outputs import PREDICTION_COLUMNS
 from hifrac.surveys.survey import read_survey

@@ -10,8 +10,8 @@ from astropy.cosmology import FlatLambdaCDM
 from pytest import approx
 
 from hifrac.errors import HifracError
+from hifrac.galaxies.features import derive
 from hifrac.galaxies.flags import Flag
-from hifrac.galaxies.properties import derive
 from tests.loading import load_columns
 
 C_KMS, N = 299_792.458, 60

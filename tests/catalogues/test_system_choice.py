@@ -9,7 +9,7 @@ from pytest import approx
 
 from hifrac import read
 from hifrac.errors import HifracError
-from hifrac.galaxies.filters import SYSTEMS
+from hifrac.galaxies.bands import SYSTEMS
 from tests.loading import first_row, load_columns
 
 LEGACY = "FLUX_G,FLUX_R,FLUX_Z,FLUX_W1,BRICKID,mine\n100,1000,1000,1000,1,15.5"

@@ -6,8 +6,8 @@ from safetensors.numpy import load
 
 from hifrac.fitting import group_map
 from hifrac.fitting.group_map import SUN_ABSMAG_K, MeasuredGroups, redshift_distance_mpc
-from hifrac.sky.groups import NO_GROUP, SHIPPED_MAP
-from hifrac.sky.pairs import unit_vectors
+from hifrac.sky.maps import NO_GROUP, SHIPPED_MAP
+from hifrac.sky.positions import unit_vectors
 from hifrac.surveys.nearby_groups import read_2mpp, read_measured_groups
 
 # RA, Dec and velocity. The survey is deep south of the equator.

@@ -3,9 +3,9 @@ import pytest
 
 from hifrac.catalogues.boundary import to_inputs, to_measurements
 from hifrac.errors import HifracError
+from hifrac.galaxies.features import derive
 from hifrac.galaxies.flags import Flag
 from hifrac.galaxies.measurements import Measurements
-from hifrac.galaxies.properties import derive
 
 
 def measurements(**inputs):

@@ -8,11 +8,10 @@ import hifrac
 from benchmarks.synthetic import ab_magnitudes, observed
 from hifrac.catalogues.boundary import to_measurements
 from hifrac.fitting.spectra import CURVES, kcorrect_templates
-from hifrac.galaxies.bands import BANDS, COLOURS
-from hifrac.galaxies.filters import APERTURES, SYSTEMS, USUAL_FILTERS
+from hifrac.galaxies.bands import APERTURES, BANDS, COLOURS, SYSTEMS, USUAL_FILTERS
+from hifrac.galaxies.features import derive
 from hifrac.galaxies.flags import Flag
-from hifrac.galaxies.properties import derive
-from hifrac.galaxies.spectra import shipped_spectra
+from hifrac.galaxies.k_correction import shipped_spectra
 
 HERE_MPC = 0.1  # too near for any K-correction; its distance modulus is 20
 

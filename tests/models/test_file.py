@@ -11,7 +11,7 @@ import hifrac
 from benchmarks.simulated import skyserver_table
 from hifrac.cosmology import luminosity_distance_mpc
 from hifrac.fitting.recipe import Recipe, read_recipe
-from hifrac.galaxies.definitions import AS_PUBLISHED, CURRENT
+from hifrac.galaxies.features import CURRENT_DEFINITIONS, PAPER_DEFINITIONS
 from hifrac.models.model import SHIPPED, SHIPPED_FOLDER
 from hifrac.settings import validated
 
@@ -95,9 +95,13 @@ def as_format_1(header, params):
 @pytest.mark.parametrize(
     ("change", "describes", "definitions"),
     [
-        (lambda header: None, "population", CURRENT),
-        (lambda header: header["scaling"]["names"].__setitem__(-1, "log_distance_mpc"), "detections", CURRENT),
-        (lambda header: header["training"].update(recipe={"paper": "bnn"}), "detections", AS_PUBLISHED),
+        (lambda header: None, "population", CURRENT_DEFINITIONS),
+        (
+            lambda header: header["scaling"]["names"].__setitem__(-1, "log_distance_mpc"),
+            "detections",
+            CURRENT_DEFINITIONS,
+        ),
+        (lambda header: header["training"].update(recipe={"paper": "bnn"}), "detections", PAPER_DEFINITIONS),
     ],
 )
 def test_format_1_opens_whole_and_keeps_its_label(tmp_path, change, describes, definitions):

@@ -8,8 +8,8 @@ from scipy.stats import norm
 from benchmarks import alfalfa_footprint, match_accuracy
 from benchmarks.alfalfa_completeness import log_completeness_line
 from hifrac.catalogues.boundary import to_measurements
-from hifrac.galaxies import hi
-from hifrac.galaxies.properties import derive
+from hifrac.galaxies import line as hi
+from hifrac.galaxies.features import derive
 from hifrac.sky.crossmatch import crossmatch
 from hifrac.surveys import alfalfa, alfalfa_coverage
 from hifrac.surveys.alfalfa_match import alfalfa_positions, match_alfalfa

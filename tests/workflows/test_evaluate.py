@@ -4,7 +4,7 @@ import pytest
 
 import hifrac
 from benchmarks.simulated import skyserver_table
-from hifrac.galaxies.hi import log_mhi_from_flux
+from hifrac.galaxies.line import log_mhi_from_flux
 
 FLUX_LIMIT = 0.4
 

@@ -7,7 +7,7 @@ import pytest
 import hifrac
 from benchmarks.simulated import skyserver_table
 from hifrac.fitting.direct_fits import AdaptingLearner
-from hifrac.galaxies.hi import flux_from_log_mhi, log_mhi_from_flux
+from hifrac.galaxies.line import flux_from_log_mhi, log_mhi_from_flux
 from hifrac.surveys.own import StatedDepth
 from hifrac.validation.own_sample import join, read_catalog
 from hifrac.validation.scores import score_galaxies

@@ -10,8 +10,7 @@ from hifrac.catalogues.derived import distance_of, redshift_of
 from hifrac.catalogues.quantities import QUANTITIES
 from hifrac.catalogues.terms import ABSENT, Constant, Term, first, formula, log10, where, within
 from hifrac.cosmology import H0, LIGHT_SPEED_KMS, kpc_per_arcsec, luminosity_distance_mpc
-from hifrac.galaxies.bands import BANDS, COLOURS, TYPICAL_EBV, Colour
-from hifrac.galaxies.filters import USUAL_FILTERS
+from hifrac.galaxies.bands import BANDS, COLOURS, TYPICAL_EBV, USUAL_FILTERS, Colour
 
 # Nearer than this a redshift gives no reliable distance, and farther, K-corrections outgrow the tolerances.
 _HUBBLE_FLOW_Z, _FARTHEST_Z = 0.01, 0.2

@@ -10,8 +10,7 @@ from hifrac.catalogues.header import Header
 from hifrac.catalogues.quantities import BANDS_OF
 from hifrac.catalogues.terms import Term
 from hifrac.errors import HifracError
-from hifrac.galaxies.bands import BANDS
-from hifrac.galaxies.filters import Filter
+from hifrac.galaxies.bands import BANDS, Filter
 from hifrac.tables import units
 
 # Bands that a table has on one scale. The first of each tell AB from Vega, by their colour against an optical band.

@@ -9,7 +9,7 @@ from hifrac.catalogues.conversions import InputTerms
 from hifrac.catalogues.header import Header
 from hifrac.catalogues.quantities import APERTURE, BANDS_OF, PHOTOMETRY
 from hifrac.catalogues.terms import ABSENT, Constant, Matching, Term, first, formula, labelled, where
-from hifrac.galaxies.filters import APERTURES, SYSTEMS, Filter
+from hifrac.galaxies.bands import APERTURES, SYSTEMS, Filter
 from hifrac.tables.angles import cosine_between
 
 SYSTEM_NAMES = tuple(SYSTEMS)

@@ -22,8 +22,8 @@ from scipy.spatial import KDTree
 
 from hifrac.cosmology import H0, LIGHT_SPEED_KMS, luminosity_distance_mpc
 from hifrac.galaxies.distances import unlearnt_peculiar_variance
-from hifrac.sky.groups import CELL_DEG, N_DEC, N_RA, N_SHELLS, GroupMap, sky_cell, velocity_shell
-from hifrac.sky.pairs import unit_vectors
+from hifrac.sky.maps import CELL_DEG, N_DEC, N_RA, N_SHELLS, GroupMap, sky_cell, velocity_shell
+from hifrac.sky.positions import unit_vectors
 
 SUN_ABSMAG_K = 3.28
 # Below this velocity a redshift says too little of the distance, so slower galaxies are placed as if they had it.

@@ -38,8 +38,8 @@ from hifrac.fitting.recipe import PopulationRecipe
 from hifrac.fitting.sample import TrainingSample, detection_floor
 from hifrac.fitting.teacher import TrainedTeacher, fit_teacher, galaxy_weights, standardise
 from hifrac.galaxies.bands import COLOURS
-from hifrac.galaxies.spectra import colour_at
-from hifrac.galaxies.stellar_mass import photometric_log_mstar
+from hifrac.galaxies.k_correction import colour_at
+from hifrac.galaxies.photometry import photometric_log_mstar
 from hifrac.models.distilled import PopulationNetwork
 from hifrac.models.file import ModelFile
 from hifrac.models.kernels import Components, moments

@@ -19,8 +19,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import nnls
 
-from hifrac.galaxies.filters import SYSTEMS, USUAL_FILTERS
-from hifrac.galaxies.spectra import REDSHIFT_KNOTS, REDSHIFT_STEP
+from hifrac.galaxies.bands import SYSTEMS, USUAL_FILTERS
+from hifrac.galaxies.k_correction import REDSHIFT_KNOTS, REDSHIFT_STEP
 
 # These are speclite's names for the filter curves of every photometric system.
 CURVES = sorted({band_filter.curve for system in SYSTEMS.values() for band_filter in system.values()})

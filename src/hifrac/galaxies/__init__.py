@@ -1,1 +1,1 @@
-"""From catalogue columns to physical quantities."""
+"""From a catalogue's measurements to the physical properties of its galaxies. Start at `features.derive`."""

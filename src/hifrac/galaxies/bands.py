@@ -1,41 +1,47 @@
-"""The photometric bands and colours, from which their input columns follow. `filters.py` has each telescope's."""
+"""The photometric bands and colours that hifrac reads, and the filters and apertures through which they are measured.
+
+A band is a part of the spectrum, such as r. A photometric system, such as LSST's, has one filter for each band.
+"""
 
 import math
 from dataclasses import dataclass
 
-# Where a row has neither an extinction nor a position: the mean and scatter over surveys of high Galactic latitude.
-TYPICAL_EBV, EBV_SCATTER = 0.03, 0.03
+# The mean E(B−V) of surveys at high Galactic latitude and its scatter, for rows with no extinction and no position.
+TYPICAL_EBV = 0.03
+EBV_SCATTER = 0.03
 # No galaxy is fainter than this, in any band.
 FAINTEST_ABSMAG = -4
 
 
 @dataclass(frozen=True)
 class Band:
-    """A part of the spectrum, which gives the inputs `mag_NAME` and `ext_NAME`.
-
-    Its magnitudes less r's are rough, and serve only to tell a wrong column or cell. `usual_error` is how well it
-    ties to other bands in catalogues that state no error, and sets its weight among bands that overlap.
-    """
+    """A part of the spectrum, which gives the inputs `mag_NAME` and `ext_NAME`."""
 
     name: str
     wavelength_nm: float
+    # A galaxy's magnitude in this band less that in r. These are rough, and serve only to find a wrong column or cell.
     typical_minus_r: float
     possible_minus_r: tuple[float, float]
+    # How well the band ties to the others in catalogues that state no error, in magnitudes. The K-correction weights
+    # overlapping bands by it.
     usual_error: float
+    # Whether `absmag_NAME` is an input too.
     has_absmag: bool = False
 
     @property
     def distance_from_r(self) -> float:
+        """The band's distance from r, in ln(wavelength)."""
         return abs(math.log(self.wavelength_nm / BANDS["r"].wavelength_nm))
 
     @property
     def brightest_absmag(self) -> float:
+        """The brightest absolute magnitude that a galaxy can have in this band."""
         return min(-27, -27 + 1.5 * self.typical_minus_r)
 
 
 @dataclass(frozen=True)
 class Colour:
-    """A difference of two bands, which is an input. Those with errors are features too, which `Feature` explains."""
+    """An input that is the difference of two bands. A colour that is also a feature has the two errors of `Feature`."""
 
     blue: str
     red: str
@@ -51,6 +57,7 @@ class Colour:
 BANDS = {
     band.name: band
     for band in (
+        # name, wavelength_nm, typical_minus_r, possible_minus_r, usual_error
         Band("fuv", 153, 4.3, (-2.5, 12), 0.1),
         Band("nuv", 230, 3.6, (-2, 10), 0.03, has_absmag=True),
         Band("u", 355, 2.0, (-1.5, 6), 0.005, has_absmag=True),
@@ -87,7 +94,72 @@ INPUT_COLOURS = {
         Colour("b", "k", (-1, 8)),
     )
 }
+# The colours that are features of the models.
 COLOURS = {name: colour for name, colour in INPUT_COLOURS.items() if colour.usual_error}
-# In the order in which they are tried for the luminosity.
+# The bands in the order in which they are tried for the luminosity.
 NEAREST_TO_R = sorted(BANDS, key=lambda name: BANDS[name].distance_from_r)
 LUMINOSITY_BANDS = [name for name in NEAREST_TO_R if BANDS[name].has_absmag]
+
+
+@dataclass(frozen=True)
+class Filter:
+    """One telescope's filter for a band. Catalogues give its magnitudes on its customary scale, AB or Vega."""
+
+    # speclite's name for the transmission curve.
+    curve: str
+    # A / E(B−V), for SFD's E(B−V): Schlafly & Finkbeiner 2011, and Yuan et al. 2013 in the ultraviolet.
+    extinction_per_ebv: float
+    # This is 0 if AB is customary. The rest are from Blanton & Roweis 2007, and the WISE Explanatory Supplement.
+    ab_minus_vega: float = 0.0
+    # How much fainter the survey's magnitudes are than true ones on that scale.
+    zero_point_mag: float = 0.0
+
+    @property
+    def ab_offset_mag(self) -> float:
+        """The amount to add to a catalogue's magnitude to make a true AB one."""
+        return self.ab_minus_vega - self.zero_point_mag
+
+
+def _ab_filters(curve_prefix: str, **extinction_per_ebv: float) -> dict[str, Filter]:
+    return {band: Filter(f"{curve_prefix}-{band}", value) for band, value in extinction_per_ebv.items()}
+
+
+# A band has this filter unless the table's system has its own.
+USUAL_FILTERS = {
+    **_ab_filters("galex", fuv=6.89, nuv=7.24),
+    "u": Filter("sdss2010-u", 4.239, zero_point_mag=0.04),  # SDSS's own notes on flux calibration
+    **_ab_filters("sdss2010", g=3.303, r=2.285, i=1.698, z=1.263),
+    **_ab_filters("panstarrs", y=1.087),
+    "b": Filter("bessell-B", 3.626, ab_minus_vega=-0.09),
+    "v": Filter("bessell-V", 2.742, ab_minus_vega=0.02),
+    "j": Filter("twomass-J", 0.709, ab_minus_vega=0.91),
+    "h": Filter("twomass-H", 0.449, ab_minus_vega=1.39),
+    "k": Filter("twomass-Ks", 0.302, ab_minus_vega=1.85),
+    "w1": Filter("wise2010-W1", 0.184, ab_minus_vega=2.699),
+    "w2": Filter("wise2010-W2", 0.113, ab_minus_vega=3.339),
+}
+_OWN_FILTERS = {
+    "sdss": {},
+    "legacy": {
+        **_ab_filters("decam2014", u=3.995, g=3.214, r=2.165, i=1.592, z=1.211),
+        "y": Filter("decam2014-Y", 1.064),
+    },
+    "legacy-north": _ab_filters("BASS", g=3.214, r=2.165) | _ab_filters("MzLS", z=1.211),
+    "lsst": _ab_filters("lsst2023", u=4.145, g=3.237, r=2.273, i=1.684, z=1.323, y=1.088),
+    "hsc": {
+        **_ab_filters("hsc2017", g=3.240, z=1.263, y=1.075),
+        "r": Filter("hsc2017-r2", 2.276),
+        "i": Filter("hsc2017-i2", 1.633),
+    },
+    "ps1": _ab_filters("panstarrs", g=3.172, r=2.271, i=1.682, z=1.322),
+    "johnson": {
+        "u": Filter("bessell-U", 4.334, ab_minus_vega=0.79),
+        "r": Filter("bessell-R", 2.169, ab_minus_vega=0.21),
+        "i": Filter("bessell-I", 1.505, ab_minus_vega=0.45),
+    },
+}
+# Each photometric system's filter for every band. `Measurements.photometric_system` indexes these, in this order.
+SYSTEMS = {name: USUAL_FILTERS | own for name, own in _OWN_FILTERS.items()}
+# The ways in which catalogues sample a galaxy's light, which `Measurements.aperture` indexes. The models learnt the
+# first, and `k_correction.Aperture` converts the others to it.
+APERTURES = ("sdss", "unmeasured", "nsa", "resolve", "eco", "sga", "mightee", "dustpedia", "hyperleda", "lvg")

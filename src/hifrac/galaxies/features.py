@@ -1,5 +1,11 @@
-"""The features that a model can take: how each is worked out, and how well catalogues know it."""
+"""The physical properties of galaxies, and the features that models take from among them.
 
+`derive` is the one way from `Measurements` to `Galaxies`, for training and prediction alike. It finds the distances
+(`distances.py`), then the rest-frame photometry (`photometry.py`), and then each feature in `FEATURES`, whose record
+says how it is worked out and how well catalogues know it.
+"""
+
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -7,44 +13,226 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hifrac.cosmology import kpc_per_arcsec
-from hifrac.galaxies.bands import COLOURS
-from hifrac.galaxies.distances import DEX_PER_RELATIVE_ERROR, Distances
-from hifrac.galaxies.filters import APERTURES, USUAL_FILTERS
+from hifrac.cosmology import LIGHT_SPEED_KMS, kpc_per_arcsec
+from hifrac.galaxies.bands import APERTURES, COLOURS, USUAL_FILTERS
+from hifrac.galaxies.distances import DEX_PER_RELATIVE_ERROR, Distances, find_distances, place_in_groups
+from hifrac.galaxies.flags import Flag
+from hifrac.galaxies.k_correction import ABSMAG_R, REST_FRAME, USUAL_ERRORS_MAG, Spectra, shipped_spectra
 from hifrac.galaxies.measurements import (
     EXTRA_COLUMN_PREFIX,
+    UNMEASURED,
     Measured,
     Measurements,
     Values,
+    first_known,
     first_measured,
     in_quadrature,
     or_else,
     without_impossible,
 )
-from hifrac.galaxies.photometry import Photometry
-from hifrac.galaxies.spectra import REST_FRAME, Spectra
-from hifrac.sky.groups import LARGEST_ERROR
+from hifrac.galaxies.photometry import Photometry, photometric_log_mstar, rest_frame_photometry
+from hifrac.sky.maps import LARGEST_ENVIRONMENT_ERROR
 
-POSSIBLE_CONCENTRATION = (1, 12)
-# From a radius along the major axis, such as RESOLVE's, a Petrosian one is radius × factor × (b/a)**power.
-MAJOR_TO_PETROSIAN = {"r50": (0.79, 0.2), "r90": (0.68, 0.05)}
-# For the conversions that need a b/a, where there is none.
-TYPICAL_AXIS_RATIO = 0.55
-# How an isophote shrinks as the galaxy is dimmed (de Vaucouleurs et al. 1991).
-LOG_D25_PER_MAG = 0.09
-# It tells a survey's flux limit, so only a model of detections takes it.
+# The distance reveals a survey's flux limit, so only a model of detections takes it as a feature.
 DISTANCE_FEATURE = "log_distance_mpc"
 ENVIRONMENT = "environment"
-# A model fitted without it has this name in its place, which no row has a value for.
+# A model fitted without the environment has this feature in its place, for which no row has a value.
 UNKNOWN_ENVIRONMENT = "unknown_environment"
 
+# An error in distance moves the luminosity, and the HI mass follows it a little less than in proportion.
+MASS_DEX_PER_DISTANCE_DEX = 1.5
+# The slope of a K-correction says nothing over a larger range of redshift than this.
+LARGEST_REDSHIFT_ERROR = 0.15
+POSSIBLE_CONCENTRATION = (1, 12)
+# (factor, power): a radius along the major axis, such as RESOLVE's, times factor × (b/a)**power is a Petrosian one.
+MAJOR_TO_PETROSIAN = {"r50": (0.79, 0.2), "r90": (0.68, 0.05)}
+# This stands in for an unknown b/a in such conversions.
+TYPICAL_AXIS_RATIO = 0.55
+# An isophote shrinks at this rate as a galaxy is dimmed (de Vaucouleurs et al. 1991), which is applied up to a limit.
+LOG_D25_PER_MAG = 0.09
+LARGEST_DIMMING_MAG = 3
 
-class Evidence(NamedTuple):
-    """What features are worked out from."""
+
+@dataclass(frozen=True)
+class Definitions:
+    """Names for the conventions that a model learnt. Its file holds them, so that no change can alter it in silence."""
+
+    features: str
+    hi_mass: str
+
+
+# A change to what `derive` or a survey's reader gives needs a new name here, and a conversion in
+# `models/migrations.py`. A test holds each name to its numbers.
+CURRENT_DEFINITIONS = Definitions(
+    features="rest-frame SDSS model colours, Petrosian radii, MPA-JHU masses, H0 = 70",
+    hi_mass="2.356e5 D_L^2 S / (1 + z)^2",
+)
+# The paper's models take a table's own columns, which no change of ours can touch.
+PAPER_DEFINITIONS = Definitions(features="columns of Durbala et al. 2020", hi_mass="logMHI of Durbala et al. 2020")
+
+
+@dataclass(frozen=True)
+class Galaxies:
+    """The physical properties of a catalogue's rows. Each array has one entry a galaxy, which is NaN if unknown."""
+
+    ra: np.ndarray  # J2000 degrees
+    dec: np.ndarray
+    cz_kms: np.ndarray  # heliocentric
+    redshift: np.ndarray  # heliocentric, or else that of the distance
+    redshift_err: np.ndarray
+    distance_mpc: np.ndarray  # the luminosity distance
+    mass_err_dex: np.ndarray  # what the errors of the distance, redshift and reddening add to a prediction's
+    aperture_err_dex: np.ndarray  # what the aperture adds, which is common to a catalogue
+    evolution: np.ndarray  # the power of 1 + z that the user set for HI masses
+    log_mstar: np.ndarray  # on the catalogue's scale but at our distance, or else from photometry
+    colour: np.ndarray  # the rest-frame g−r as measured, or else estimated from another colour
+    r50_kpc: np.ndarray
+    axis_ratio: np.ndarray
+    log_mhi: np.ndarray  # the catalogue's own, at our distance, like its limit
+    log_mhi_err: np.ndarray
+    log_mhi_limit: np.ndarray
+    features: dict[str, np.ndarray]  # only those that some row has
+    errors: dict[str, np.ndarray]  # in excess of each feature's usual error
+    flags: np.ndarray
+    light_at: Callable[[float], Photometry]  # returns the photometry K-corrected to a given redshift, in place of 0
+
+    def __len__(self) -> int:
+        return len(self.flags)
+
+    def feature_arrays(self, names: Sequence[str]) -> tuple[list[Any], list[Any]]:
+        """Return the values and the errors of the named features. One that no row has is a single NaN, with error 0."""
+        features = dict(self.features)
+        errors = dict(self.errors)
+        if DISTANCE_FEATURE in names:
+            features[DISTANCE_FEATURE] = np.log10(self.distance_mpc)
+        if observed := AS_OBSERVED.keys() & names:
+            light = self.light_at(OBSERVED_TO_REDSHIFT)
+            for name in observed:
+                features[name] = or_else(light.features.get(AS_OBSERVED[name], UNMEASURED).value, np.nan)
+                errors[name] = or_else(errors.get(AS_OBSERVED[name]), 0)
+        return [features.get(name, np.nan) for name in names], [errors.get(name, 0) for name in names]
+
+    def feature_matrices(self, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Return the values and the errors of the named features in single precision, shaped (features, galaxies)."""
+        values, errors = np.empty((2, len(names), len(self)), np.float32)
+        for index, (value, error) in enumerate(zip(*self.feature_arrays(names), strict=True)):
+            values[index] = value
+            errors[index] = error
+        return values, errors
+
+
+def derive(measurements: Measurements, spectra: Spectra | None = None) -> Galaxies:
+    """Return the physical properties of every row. Each row's result depends on that row alone."""
+    measurements = prepare_measurements(measurements)
+    spectra = spectra or shipped_spectra()
+    environment, distances, measurements = place_in_groups(measurements, find_distances(measurements), spectra)
+    photometry_at = partial(rest_frame_photometry, measurements, distances.luminosity_mpc, distances.redshift, spectra)
+    photometry = photometry_at(0.0)
+    log_concentration, has_bad_concentration = _log_concentration(measurements)
+    inputs = FeatureInputs(measurements, distances, photometry, spectra, environment, log_concentration)
+    features, errors = _features_and_errors(inputs)
+
+    filled = measurements.filled
+    log_mstar = first_known(
+        _at_our_distance(measurements.log_mstar, inputs).value,
+        photometric_log_mstar(filled(features.get("absmag_r")), photometry.g_r),
+    )
+    hi = measurements.hi
+    hi_shift_dex = _mass_shift_dex(hi.distance_mpc, distances)
+    has_bad_value = measurements.has_bad_value | has_bad_concentration
+    if hi.has_bad_value is not None:
+        has_bad_value |= hi.has_bad_value
+
+    def hi_column(values: Values, shift_dex: np.ndarray | int = 0) -> np.ndarray:
+        """Return a new array even with no shift, so that the result is no view of the user's table."""
+        return filled(None) if values is None else values + shift_dex
+
+    return Galaxies(
+        ra=filled(measurements.ra_deg.value),
+        dec=filled(measurements.dec_deg.value),
+        cz_kms=filled(measurements.redshift.value) * LIGHT_SPEED_KMS,
+        redshift=filled(first_known(measurements.redshift.value, distances.redshift)),
+        redshift_err=filled(measurements.redshift.error),
+        distance_mpc=distances.luminosity_mpc,
+        mass_err_dex=_mass_error_dex(measurements, distances, photometry),
+        aperture_err_dex=filled(np.asarray(photometry.aperture_error_dex, np.float32)),
+        evolution=filled(None if measurements.evolution is None else np.asarray(measurements.evolution, float)),
+        log_mstar=filled(log_mstar),
+        colour=photometry.g_r,
+        r50_kpc=np.exp(math.log(10) * filled(features.get("log_r50_kpc"))),
+        axis_ratio=np.minimum(filled(measurements.axis_ratio.value), 1),
+        log_mhi=hi_column(hi.log_mass.value, hi_shift_dex),
+        log_mhi_err=hi_column(hi.log_mass.error),
+        log_mhi_limit=hi_column(hi.log_limit, hi_shift_dex),
+        features=features,
+        errors=errors,
+        flags=distances.flags | photometry.flags | Flag.BAD_VALUE.where(has_bad_value),
+        light_at=photometry_at,
+    )
+
+
+def prepare_measurements(measurements: Measurements) -> Measurements:
+    """Return the measurements as the steps of `derive` take them.
+
+    All but positions, HI masses and extra columns are in single precision, which is ample and twice as fast. A star
+    or a quasar keeps only its position and extra columns, so that nothing of it reaches a plan, a total or a fit.
+    """
+    is_not_galaxy: Any = measurements.is_not_galaxy
+    has_stars = is_not_galaxy is not None and is_not_galaxy.any()
+
+    def prepare(path: str, values: np.ndarray) -> np.ndarray:
+        if values.dtype.kind != "f" or path.startswith(("ra_deg.", "dec_deg.", "extra_columns.")):
+            return values
+        if not path.startswith(("hi.log_mass.", "hi.log_limit")):
+            values = values.astype(np.float32)
+        return np.where(is_not_galaxy, np.nan, values) if has_stars else values
+
+    return measurements.map_arrays(prepare)
+
+
+def _features_and_errors(inputs: "FeatureInputs") -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """Return `Galaxies.features` and `Galaxies.errors`: error² = max(declared² − usual², 0) + K-correction's²."""
+    features = {}
+    errors = {}
+    for name, feature in FEATURES.items():
+        measured = feature.measure(inputs)
+        if measured.value is not None:
+            features[name] = measured.value
+        if measured.error is not None:
+            errors[name] = np.sqrt(np.fmax(measured.error**2 - feature.usual_error**2, 0))
+    for name, error in inputs.photometry.conversion_errors.items():
+        errors[name] = np.hypot(or_else(errors.get(name), 0), error)
+    for name, values in inputs.measurements.extra_columns.items():
+        features[EXTRA_COLUMN_PREFIX + name] = values
+    return features, errors
+
+
+def _mass_error_dex(measurements: Measurements, distances: Distances, photometry: Photometry) -> np.ndarray:
+    """Return the error in log M_HI from the errors of the distance, the reddening and the K-correction's redshift.
+
+    These add in quadrature, except where the distance is the redshift's. A redshift that is too high then makes a
+    galaxy both brighter and bluer, so the first and the last add linearly.
+    """
+    dust_error_dex = or_else(np.asarray(photometry.dust_error_dex), 0)
+    variance = (MASS_DEX_PER_DISTANCE_DEX * distances.error_dex) ** 2 + dust_error_dex**2
+    if measurements.redshift.error is not None:
+        redshift_error = np.minimum(measurements.redshift.error, LARGEST_REDSHIFT_ERROR)
+        k_correction_dex = or_else(photometry.dex_per_redshift * redshift_error, 0)
+        uses_redshift = np.isnan(measurements.filled(measurements.distance_mpc.value))
+        distance_dex = np.where(uses_redshift, distances.error_dex, 0)
+        variance = variance + k_correction_dex * (k_correction_dex + 2 * MASS_DEX_PER_DISTANCE_DEX * distance_dex)
+    return np.sqrt(np.fmax(variance, 0), dtype=np.float32)
+
+
+# The features
+
+
+class FeatureInputs(NamedTuple):
+    """What the features are worked out from."""
 
     measurements: Measurements
-    place: Distances
-    light: Photometry
+    distances: Distances
+    photometry: Photometry
     spectra: Spectra
     environment: Measured
     log_concentration: Measured
@@ -52,133 +240,166 @@ class Evidence(NamedTuple):
 
 @dataclass(frozen=True)
 class Feature:
-    """A physical property. Errors are in its own unit.
+    """A physical property that a model can take. Its errors are in its own unit."""
 
-    A model has learnt the `usual_error` of the training surveys as scatter, so only a declared error's excess counts.
-    `zero_point_error` is how far surveys differ without saying so, which a network must not read meaning into.
-    """
-
-    name: str
-    measure: Callable[[Evidence], Measured]
+    measure: Callable[[FeatureInputs], Measured]
+    # A model has learnt this error of the training surveys as scatter, so only a declared error's excess counts.
     usual_error: float
+    # How far surveys differ without saying so, which a network must not read meaning into.
     zero_point_error: float = 0.0
+    # How the feature changes if the galaxy is taken to be ten times as far.
     per_dex_of_distance: float = 0.0
-    # Set where it fixes a galaxy's scale, as one such feature must: how its error passes to log M_HI.
+    # This is set for a feature that fixes a galaxy's scale, as one must. It takes the feature's error to log M_HI's.
     mass_dex_per_error: float | None = None
-    # The rest shape the mock catalogues: the largest error declared, and the share of rows that have it.
+    # The rest shape the mock catalogues of `fitting/`: the largest error declared, the share of rows that have the
+    # feature, and that share among the rows that have a named earlier feature.
     largest_error: float | None = None
     share: float | None = None
-    share_beside: tuple[str, float] | None = None  # in the rows that have this earlier feature
+    share_beside: tuple[str, float] | None = None
 
 
-def _from_light(name: str, known: Evidence) -> Measured:
-    return known.light.features.get(name, Measured())
+def _from_photometry(name: str, inputs: FeatureInputs) -> Measured:
+    return inputs.photometry.features.get(name, UNMEASURED)
 
 
-def to_our_distance_dex(their_distance_mpc: Values, place: Distances) -> np.ndarray | int:
-    """The shift of a mass that a survey worked out for a distance of its own."""
-    if their_distance_mpc is None:
-        return 0
-    return or_else(2 * np.log10(place.luminosity_mpc / their_distance_mpc), 0)
+def _mass_shift_dex(catalogue_mpc: Values, distances: Distances) -> np.ndarray | int:
+    """Return 2 log10(our distance / the catalogue's), or 0 where either is unknown."""
+    return 0 if catalogue_mpc is None else or_else(2 * np.log10(distances.luminosity_mpc / catalogue_mpc), 0)
 
 
-def at_our_distance(stated: Measured, known: Evidence) -> Measured:
+def _at_our_distance(stated: Measured, inputs: FeatureInputs) -> Measured:
     """Return the log of a stellar mass or a star formation rate, moved from the catalogue's distance to ours."""
     if stated.value is None:
         return stated
-    shift_dex = to_our_distance_dex(known.measurements.log_mstar_distance_mpc, known.place)
+    shift_dex = _mass_shift_dex(inputs.measurements.log_mstar_distance_mpc, inputs.distances)
     return Measured(stated.value + shift_dex, stated.error)
 
 
-def _log_mstar(known: Evidence) -> Measured:
-    mass = at_our_distance(known.measurements.log_mstar, known)
-    offset_dex = known.measurements.log_mstar_offset_dex
+def _log_mstar(inputs: FeatureInputs) -> Measured:
+    """Return the catalogue's stellar mass at our distance and on the MPA-JHU scale."""
+    mass = _at_our_distance(inputs.measurements.log_mstar, inputs)
+    offset_dex = inputs.measurements.log_mstar_offset_dex
     if mass.value is None or offset_dex is None:
         return mass
     return Measured(mass.value + or_else(offset_dex, 0), mass.error)
 
 
-def _log_size_kpc(size_kpc: Measured, size_arcsec: Measured, place: Distances) -> Measured:
+def _log_size_kpc(size_kpc: Measured, size_arcsec: Measured, distances: Distances) -> Measured:
     """Return log10 of a size in kpc, with its error in dex. A row's size in kpc wins over its angular one."""
     choices = []
     for size, is_angle in (size_kpc, False), (size_arcsec, True):
         if size.value is not None:
             error_dex = None if size.error is None else DEX_PER_RELATIVE_ERROR * size.error / size.value
-            kpc = kpc_per_arcsec(place.luminosity_mpc, place.redshift) if is_angle else 1
-            choices.append(Measured(np.log10(size.value * kpc), error_dex))
+            kpc_per_unit = kpc_per_arcsec(distances.luminosity_mpc, distances.redshift) if is_angle else 1
+            choices.append(Measured(np.log10(size.value * kpc_per_unit), error_dex))
     return first_measured(*choices)
 
 
-def _log_r50_kpc(known: Evidence) -> Measured:
-    """SDSS's circular Petrosian radius, from a circular one or else from the semi-major axis."""
-    measurements = known.measurements
-    radius = _log_size_kpc(measurements.r50_kpc, measurements.r50_arcsec, known.place)
-    major = _log_size_kpc(measurements.r50_major_kpc, measurements.r50_major_arcsec, known.place)
+def _log_r50_kpc(inputs: FeatureInputs) -> Measured:
+    """Return SDSS's circular Petrosian half-light radius, from a circular radius or else from the semi-major axis."""
+    measurements = inputs.measurements
+    radius = _log_size_kpc(measurements.r50_kpc, measurements.r50_arcsec, inputs.distances)
+    major = _log_size_kpc(measurements.r50_major_kpc, measurements.r50_major_arcsec, inputs.distances)
     if major.value is not None:
         factor, power = MAJOR_TO_PETROSIAN["r50"]
         axis_ratio = or_else(measurements.axis_ratio.value, TYPICAL_AXIS_RATIO)
         radius = first_measured(radius, Measured(major.value + np.log10(factor * axis_ratio**power), major.error))
     if radius.value is None or measurements.aperture is None:
         return radius
-    size_dex = np.array([known.spectra.apertures[name].size_dex for name in APERTURES], np.float32)
-    return Measured(radius.value + size_dex[measurements.aperture_indices(default=0)], radius.error)
+    aperture_dex = np.array([inputs.spectra.apertures[name].size_dex for name in APERTURES], np.float32)
+    return Measured(radius.value + aperture_dex[measurements.aperture_indices(default=0)], radius.error)
 
 
-def _log_d25_kpc(known: Evidence) -> Measured:
-    """As it would be without the Milky Way's dust and the dimming that comes with redshift."""
-    size = _log_size_kpc(known.measurements.d25_kpc, known.measurements.d25_arcsec, known.place)
+def _log_d25_kpc(inputs: FeatureInputs) -> Measured:
+    """Return the isophotal diameter as it would be without the Milky Way's dust, and without dimming by (1 + z)⁴."""
+    size = _log_size_kpc(inputs.measurements.d25_kpc, inputs.measurements.d25_arcsec, inputs.distances)
     if size.value is None:
         return size
-    dimming_mag = USUAL_FILTERS["b"].extinction_per_ebv * or_else(known.light.ebv, 0)
-    dimming_mag = dimming_mag + 10 * np.log10(1 + or_else(known.place.redshift, 0))
-    return Measured(size.value + LOG_D25_PER_MAG * np.minimum(dimming_mag, 3), size.error)
+    extinction_mag = USUAL_FILTERS["b"].extinction_per_ebv * or_else(inputs.photometry.ebv, 0)
+    dimming_mag = extinction_mag + 10 * np.log10(1 + or_else(inputs.distances.redshift, 0))
+    return Measured(size.value + LOG_D25_PER_MAG * np.minimum(dimming_mag, LARGEST_DIMMING_MAG), size.error)
 
 
-def log_concentration(measurements: Measurements) -> tuple[Measured, Any]:
+def _log_concentration(measurements: Measurements) -> tuple[Measured, Any]:
     """Return log10(R90/R50), which needs no distance, and a mask of the rows whose ratio was impossible."""
     choices = []
     has_bad_value = np.False_
     for r50, r90 in (measurements.r50_kpc, measurements.r90_kpc), (measurements.r50_arcsec, measurements.r90_arcsec):
         if r50.value is not None and r90.value is not None:
-            pairs = (r50.error, r50.value), (r90.error, r90.value)
-            errors = (DEX_PER_RELATIVE_ERROR * error / radius for error, radius in pairs if error is not None)
+            radii = (r50.value, r50.error), (r90.value, r90.error)
+            errors_dex = (DEX_PER_RELATIVE_ERROR * error / radius for radius, error in radii if error is not None)
             ratio, is_impossible = without_impossible(r90.value / r50.value, POSSIBLE_CONCENTRATION)
             has_bad_value = has_bad_value | is_impossible
-            choices.append(Measured(np.log10(ratio), in_quadrature(*errors)))
+            choices.append(Measured(np.log10(ratio), in_quadrature(*errors_dex)))
     return first_measured(*choices), has_bad_value
 
 
-_RECORDS = (
-    Feature("absmag_r", partial(_from_light, "absmag_r"), 0.05, 0.04, -5, mass_dex_per_error=0.2),
-    Feature("log_mstar", _log_mstar, 0.1, 0.04, 2, mass_dex_per_error=0.7, largest_error=0.7),
-    *(Feature(name, partial(_from_light, name), c.usual_error, c.zero_point_error) for name, c in COLOURS.items()),
-    Feature("log_r50_kpc", _log_r50_kpc, 0.03, 0.015, 1, largest_error=0.35, share=0.55),
-    Feature("log_concentration", lambda known: known.log_concentration, 0.03, 0.005,
-            largest_error=0.3, share=0.05, share_beside=("log_r50_kpc", 0.7)),
-    Feature("axis_ratio", lambda known: known.measurements.axis_ratio, 0.05,
-            largest_error=0.35, share=0.25, share_beside=("log_r50_kpc", 0.7)),
-    Feature("log_sfr", lambda known: at_our_distance(known.measurements.log_sfr, known), 0.3, 0.05, 2,
-            largest_error=1.5, share=0.1, share_beside=("log_mstar", 0.5)),
-    Feature("log_d25_kpc", _log_d25_kpc, 0.06, 0.02, 1,
-            largest_error=0.3, share=0.4, share_beside=("log_r50_kpc", 0.1)),
-    Feature("t_type", lambda known: known.measurements.t_type, 1.2, 0.3,
-            largest_error=6, share=0.06, share_beside=("log_d25_kpc", 0.65)),
-    Feature(ENVIRONMENT, lambda known: known.environment, 0.15, largest_error=LARGEST_ERROR, share=0.6),
-)  # fmt: skip
-FEATURES = {feature.name: feature for feature in _RECORDS}
+FEATURES = {
+    "absmag_r": Feature(
+        partial(_from_photometry, "absmag_r"),
+        usual_error=float(USUAL_ERRORS_MAG[ABSMAG_R]), zero_point_error=0.04, per_dex_of_distance=-5,
+        mass_dex_per_error=0.2,
+    ),
+    "log_mstar": Feature(
+        _log_mstar,
+        usual_error=0.1, zero_point_error=0.04, per_dex_of_distance=2,
+        mass_dex_per_error=0.7, largest_error=0.7,
+    ),
+    **{
+        name: Feature(partial(_from_photometry, name), colour.usual_error, colour.zero_point_error)
+        for name, colour in COLOURS.items()
+    },
+    "log_r50_kpc": Feature(
+        _log_r50_kpc,
+        usual_error=0.03, zero_point_error=0.015, per_dex_of_distance=1,
+        largest_error=0.35, share=0.55,
+    ),
+    "log_concentration": Feature(
+        lambda inputs: inputs.log_concentration,
+        usual_error=0.03, zero_point_error=0.005,
+        largest_error=0.3, share=0.05, share_beside=("log_r50_kpc", 0.7),
+    ),
+    "axis_ratio": Feature(
+        lambda inputs: inputs.measurements.axis_ratio,
+        usual_error=0.05,
+        largest_error=0.35, share=0.25, share_beside=("log_r50_kpc", 0.7),
+    ),
+    "log_sfr": Feature(
+        lambda inputs: _at_our_distance(inputs.measurements.log_sfr, inputs),
+        usual_error=0.3, zero_point_error=0.05, per_dex_of_distance=2,
+        largest_error=1.5, share=0.1, share_beside=("log_mstar", 0.5),
+    ),
+    "log_d25_kpc": Feature(
+        _log_d25_kpc,
+        usual_error=0.06, zero_point_error=0.02, per_dex_of_distance=1,
+        largest_error=0.3, share=0.4, share_beside=("log_r50_kpc", 0.1),
+    ),
+    "t_type": Feature(
+        lambda inputs: inputs.measurements.t_type,
+        usual_error=1.2, zero_point_error=0.3,
+        largest_error=6, share=0.06, share_beside=("log_d25_kpc", 0.65),
+    ),
+    ENVIRONMENT: Feature(
+        lambda inputs: inputs.environment,
+        usual_error=0.15,
+        largest_error=LARGEST_ENVIRONMENT_ERROR, share=0.6,
+    ),
+}  # fmt: skip
 # Models of format 1 learnt photometry as observed, out to this redshift. Their features have these names.
-AS_OBSERVED, OBSERVED_TO_REDSHIFT = {f"{name}_observed": name for name in REST_FRAME}, 0.05
+AS_OBSERVED = {f"{name}_observed": name for name in REST_FRAME}
+OBSERVED_TO_REDSHIFT = 0.05
 READABLE_FEATURES = FEATURES | {name: FEATURES[rest] for name, rest in AS_OBSERVED.items()}
+# A row needs one of these for a prediction.
 SCALE_FEATURES = tuple(name for name, feature in READABLE_FEATURES.items() if feature.mass_dex_per_error)
 
 
-def raw_columns_of(features: Sequence[str]) -> tuple[str, ...]:
-    """The table's own columns among these."""
+def extra_column_names(features: Sequence[str]) -> tuple[str, ...]:
+    """Return the names of the table's own columns that are among these features."""
     return tuple(name.removeprefix(EXTRA_COLUMN_PREFIX) for name in features if name.startswith(EXTRA_COLUMN_PREFIX))
 
 
-def needs_of(features: Sequence[str]) -> tuple[str, ...]:
-    """What else a table must hold to give these, in the words of `read_columns`."""
+def catalogue_needs(features: Sequence[str]) -> tuple[str, ...]:
+    """Return what a table must hold besides its extra columns to give these features, as the reader's `need` has it."""
     if DISTANCE_FEATURE in features:
         return "prediction", "distance"
-    return ("prediction",) if len(raw_columns_of(features)) < len(features) else ()
+    return ("prediction",) if len(extra_column_names(features)) < len(features) else ()

@@ -1,7 +1,7 @@
 """What a catalogue says about its galaxies, as one immutable record with named fields in known units.
 
 `Measurements` is the boundary between tables and science. `catalogues.boundary.to_measurements` makes one, and
-`galaxies.properties.derive` turns it into physical quantities. Three rules hold for every field:
+`galaxies.features.derive` turns it into physical quantities. Three rules hold for every field:
 
 - An array has one entry for each row.
 - NaN means that the row's value is unknown. A value that was unreadable or impossible is NaN too, and a mask records
@@ -11,9 +11,9 @@
 The functions at the end of the module do arithmetic on columns that may have gaps, or be None.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, reduce
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -95,7 +95,7 @@ class Measurements:
     # The Milky Way's dust: the extinction in each band, and the reddening E(B−V).
     extinctions: Mapping[str, Measured] = field(default_factory=dict)
     ebv: Measured = UNMEASURED
-    # Each row's filters and aperture, as indices into `filters.SYSTEMS` and `filters.APERTURES`.
+    # Each row's filters and aperture, as indices into `bands.SYSTEMS` and `bands.APERTURES`.
     photometric_system: Values = None
     aperture: Values = None
 
@@ -136,21 +136,27 @@ class Measurements:
         return len(self.has_bad_value)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Measurements":
-        return self.with_arrays({path: values[rows] for path, values in self.arrays().items()})
+        return self.map_arrays(lambda _, values: values[rows])
 
     @staticmethod
     def concatenate(parts: Sequence["Measurements"]) -> "Measurements":
         """Return the rows of all the parts in order. The parts must have the same columns and settings."""
         arrays = [part.arrays() for part in parts]
-        return parts[0].with_arrays({path: np.concatenate([each[path] for each in arrays]) for path in arrays[0]})
+        return parts[0].map_arrays(lambda path, _: np.concatenate([each[path] for each in arrays]))
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Return every array, masks included, under its path in the record, such as "magnitudes.r.error"."""
-        return dict(_arrays_in(self, ""))
+        arrays: dict[str, np.ndarray] = {}
+        self.map_arrays(arrays.setdefault)
+        return arrays
 
     def with_arrays(self, arrays: Mapping[str, np.ndarray]) -> "Measurements":
         """Return a copy that has these arrays in place of those at the same paths."""
-        return _with_arrays(self, "", arrays)
+        return self.map_arrays(arrays.get)
+
+    def map_arrays(self, function: Callable[[str, np.ndarray], np.ndarray]) -> "Measurements":
+        """Return a copy in which each array is replaced by ``function(path, array)``."""
+        return _map_arrays(self, "", function)
 
     def without_hi(self) -> "Measurements":
         """Return a copy that has no HI data."""
@@ -163,39 +169,30 @@ class Measurements:
         return values if np.ndim(values) else np.broadcast_to(values, len(self))
 
     def system_indices(self) -> np.ndarray:
-        """Return each row's index into `filters.SYSTEMS`, or a single 0 (SDSS) if the catalogue states none."""
+        """Return each row's index into `bands.SYSTEMS`, or a single 0 (SDSS) if the catalogue states none."""
         return np.asarray(0, np.int8) if self.photometric_system is None else self.photometric_system
 
     def aperture_indices(self, default: np.ndarray | int) -> np.ndarray:
-        """Return each row's index into `filters.APERTURES`, with `default` wherever the catalogue states none."""
+        """Return each row's index into `bands.APERTURES`, with `default` wherever the catalogue states none."""
         if self.aperture is None:
             return np.asarray(default, np.int8)
         return np.where(self.aperture == UNSTATED_APERTURE, default, self.aperture).astype(np.int8)
 
 
-def _is_nested(part: Any) -> bool:
-    """Return whether a field may hold arrays further down."""
-    return part is not UNMEASURED and isinstance(part, (Measured, HIMeasurements, dict))
-
-
-def _arrays_in(record: Any, prefix: str) -> Iterator[tuple[str, np.ndarray]]:
-    """Yield the path and the values of each array in a dataclass or dict, at any depth."""
-    for name, part in (record if isinstance(record, dict) else vars(record)).items():
-        if isinstance(part, np.ndarray):
-            yield prefix + name, part
-        elif _is_nested(part):
-            yield from _arrays_in(part, f"{prefix}{name}.")
-
-
-def _with_arrays(record: Any, prefix: str, arrays: Mapping[str, np.ndarray]) -> Any:
-    """Return a copy of a dataclass or dict, in which each array whose path is in `arrays` is replaced."""
-    parts = dict(record if isinstance(record, dict) else vars(record))
+def _map_arrays(record: Any, prefix: str, function: Callable[[str, np.ndarray], np.ndarray]) -> Any:
+    """Return a copy of a dataclass or dict, with `function` applied to its arrays at any depth."""
+    # Filling in an empty instance is several times as fast as a frozen dataclass's constructor.
+    copy: Any = {} if isinstance(record, dict) else object.__new__(type(record))
+    parts = copy if isinstance(record, dict) else vars(copy)
+    parts.update(record if isinstance(record, dict) else vars(record))
     for name, part in parts.items():
+        if part is None or part is UNMEASURED:
+            continue
         if isinstance(part, np.ndarray):
-            parts[name] = arrays.get(prefix + name, part)
-        elif _is_nested(part):
-            parts[name] = _with_arrays(part, f"{prefix}{name}.", arrays)
-    return type(record)(**parts)
+            parts[name] = function(prefix + name, part)
+        elif isinstance(part, (Measured, HIMeasurements, dict)):
+            parts[name] = _map_arrays(part, f"{prefix}{name}.", function)
+    return copy
 
 
 @lru_cache(maxsize=8)
@@ -221,13 +218,13 @@ def without_impossible(values: np.ndarray, possible: tuple[float, float]) -> tup
 
 def first_known(*choices: Values) -> Values:
     """Return, row by row, the first choice that is not NaN. The result is None if every choice is."""
-
-    def fill(best: np.ndarray, other: np.ndarray) -> np.ndarray:
-        gaps = np.isnan(best)
-        return np.where(gaps, other, best) if gaps.any() else best
-
-    present = [choice for choice in choices if choice is not None]
-    return reduce(fill, present) if present else None
+    best = None
+    for choice in choices:
+        if best is None:
+            best = choice
+        elif choice is not None and (gaps := np.isnan(best)).any():
+            best = np.where(gaps, choice, best)
+    return best
 
 
 def or_else(values: Values, default: float | np.ndarray) -> np.ndarray:
@@ -240,6 +237,8 @@ def or_else(values: Values, default: float | np.ndarray) -> np.ndarray:
 def first_measured(*choices: Measured) -> Measured:
     """Return, row by row, the first choice that has a value, with that choice's own error."""
     present = [(choice.value, choice.error) for choice in choices if choice.value is not None]
+    if not present:
+        return UNMEASURED
     values = first_known(*(value for value, _ in present))
     if all(error is None for _, error in present):
         return Measured(values)

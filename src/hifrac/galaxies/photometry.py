@@ -1,148 +1,418 @@
-"""Rest-frame luminosity and colours, from whichever bands a row has, in whichever filters."""
+"""Each galaxy's rest-frame luminosity and colours, from whichever bands it has, and the stellar mass that they imply.
 
-from collections.abc import Iterable
+`rest_frame_photometry` takes two steps. `observed_photometry` removes the Milky Way's extinction and drops magnitudes
+that cannot be right. Then each row is multiplied by the matrix that `k_correction.conversion` gives for its case.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from hifrac.galaxies.bands import BANDS, FAINTEST_ABSMAG
-from hifrac.galaxies.conversion import Conversion, Groups, conversion
-from hifrac.galaxies.filters import APERTURES
+from hifrac.galaxies.bands import (
+    APERTURES,
+    BANDS,
+    EBV_SCATTER,
+    FAINTEST_ABSMAG,
+    INPUT_COLOURS,
+    NEAREST_TO_R,
+    SYSTEMS,
+    TYPICAL_EBV,
+)
 from hifrac.galaxies.flags import Flag
-from hifrac.galaxies.measurements import Measured, Measurements, Values, or_else, without_impossible
-from hifrac.galaxies.observations import observations
-from hifrac.galaxies.spectra import (
+from hifrac.galaxies.k_correction import (
+    ABSMAG_R,
     G_R,
+    MAGNITUDE_KINDS,
     MASS_DEX_PER_MAG,
     REDSHIFT_KNOTS,
     REDSHIFT_STEP,
     REST_FRAME,
+    Conversion,
+    Observable,
+    PhotometryCases,
     Spectra,
+    cached_conversion,
+    colour_at,
     typical_g_r,
 )
+from hifrac.galaxies.measurements import (
+    UNMEASURED,
+    Measured,
+    Measurements,
+    Values,
+    first_known,
+    in_quadrature,
+    or_else,
+    without_impossible,
+)
+from hifrac.sky.maps import ebv_at
 
 POSSIBLE_ABSMAG_R = (BANDS["r"].brightest_absmag, FAINTEST_ABSMAG)
-_MOST_CODES = 2**16  # NumPy sorts integers of this size in linear time.
-_CACHED_ROWS = 2048
+# A row that states no aperture has SDSS's if it is in SDSS's system and has one of these bands.
+SDSS_APERTURE_BANDS = frozenset(["nuv", *"ugriz"])
+# The bands of one optical survey, which a catalogue corrects for extinction all together or not at all.
+OPTICAL_SURVEY_BANDS = frozenset("ugrizy")
+# Schlegel et al.'s own error on E(B−V), which also covers the coarseness of the map.
+DUST_MAP_RELATIVE_ERROR = 0.16
+OBSCURED_EBV = 0.3
+# A colour within this of the difference of its two magnitudes is that difference, rounded.
+ROUNDING_MAG = 0.011
+# A magnitude would only blur the others if its error is over both NOISY_MAG and NOISY_RATIO times its row's least.
+NOISY_MAG = dict.fromkeys(BANDS, 0.5) | {"fuv": 1.5, "nuv": 1.5, "u": 0.8}
+NOISY_RATIO = 3
+# A / E(B−V) in each band, as an array over the photometric systems.
+_EXTINCTION_PER_EBV = {
+    band: np.array([filters[band].extinction_per_ebv for filters in SYSTEMS.values()], np.float32) for band in BANDS
+}
+
+# What to add to log M* on each scale to reach MPA-JHU's. The initial mass functions follow Madau & Dickinson (2014).
+MASS_SCALES_DEX = {
+    "mpa-jhu": 0.0,
+    "kroupa": 0.0,
+    "chabrier": 0.03,
+    "salpeter": -0.18,
+    "taylor": 0.04,
+    "gswlc": -0.09,
+    "resolve": 0.02,
+    "nsa": -0.07,
+}
+# MPA-JHU masses exceed Taylor's by more for giants than for dwarfs: `python -m benchmarks.survey_scales`.
+TILT_PIVOT_LOG_MSTAR = 9.7
+TILT_PER_DEX = 0.08
+LARGEST_TILT_DEX = 0.07
 
 
 @dataclass(frozen=True)
 class Photometry:
-    """`features` has those of REST_FRAME that some row measures, with the errors that the table's own imply.
+    """Each row's K-corrected photometry. The amounts in dex are errors or changes in log M_HI."""
 
-    The amounts in dex are of log M_HI. `g_r` is estimated from other colours where it is not measured.
-    """
-
+    # The best estimate of g−r, which comes from other colours where g−r is not measured.
     g_r: np.ndarray
+    # Those of REST_FRAME that some row measures, with the errors that follow from the catalogue's own.
     features: dict[str, Measured] = field(default_factory=dict)
+    # The further errors of the K-correction itself, in magnitudes.
     conversion_errors: dict[str, np.ndarray] = field(default_factory=dict)
-    dex_per_redshift: np.ndarray | float = 0.0  # through the K-corrections; worked out only for redshifts with errors
+    # The effect of the redshift through the K-correction. It is worked out only if the redshifts have errors.
+    dex_per_redshift: np.ndarray | float = 0.0
     dust_error_dex: np.ndarray | float = 0.0
     aperture_error_dex: np.ndarray | float = 0.0
     flags: np.ndarray | int = 0
     ebv: Values = None
 
 
-def _grouped(labels: Iterable[np.ndarray], n_rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Rows alike in all these small integers: their order, each group's start in it, and each row's group."""
-    codes: np.ndarray = np.zeros(n_rows, np.int32)
-    n_codes = 1
-    for label in labels:
-        if label.min() < (most := int(label.max())):
-            codes, n_codes = codes * (most + 1) + label, n_codes * (most + 1)
-        if n_codes > _MOST_CODES:
-            found, codes = np.unique(codes, return_inverse=True)
-            n_codes = len(found)
-    counts = np.bincount(codes)
-    order = np.argsort(codes.astype(np.min_scalar_type(n_codes)), kind="stable")
-    return order, np.append(0, counts[counts > 0].cumsum()), (np.cumsum(counts > 0) - 1)[codes]
+@dataclass(frozen=True)
+class ObservedPhotometry:
+    """A catalogue's magnitudes and colours in the observed frame, corrected for the Milky Way's dust."""
+
+    # The magnitudes come first, with the bands of each kind in order of their nearness to r.
+    measured: dict[Observable, Measured]
+    # E(B−V), which has an error only where the catalogue did not give it.
+    ebv: Measured = UNMEASURED
+    # Where a magnitude was dropped for giving an impossible colour.
+    has_bad_value: Any = np.False_
 
 
-def _by_group(maps: np.ndarray, columns: list[Values], order: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """Each group's matrix times its rows' columns, whose gaps count as 0, and then 1s; in the groups' order."""
-    ordered = np.ones((maps.shape[-1], len(order)), np.float32)
-    for row, column in zip(ordered, columns, strict=False):
-        row[:] = 0 if column is None else or_else(column, 0)[order]
-    results = np.empty((maps.shape[1], len(order)), np.float32)
-    for matrix, (start, stop) in zip(maps, pairwise(starts.tolist()), strict=True):
-        for first in range(start, stop, _CACHED_ROWS):
-            rows = slice(first, min(first + _CACHED_ROWS, stop))
-            # The matrix has double precision, so that how the library splits the sums cannot show in a row's result.
-            results[:, rows] = matrix @ ordered[:, rows].astype(float)
-    return results
-
-
-def _luminosity(
-    magnitude: np.ndarray, distance_mpc: np.ndarray, how: Conversion, group: np.ndarray, mean_g_r: float
-) -> np.ndarray:
-    if how.is_apparent.any():
-        modulus = 5 * np.log10(distance_mpc) + 25
-        magnitude = magnitude - (modulus if how.is_apparent.all() else np.where(how.is_apparent[group], modulus, 0))
-    if how.absmag_per_g_r.any():  # Dwarfs are bluer than the mean galaxy.
-        magnitude = magnitude + how.absmag_per_g_r.astype(np.float32)[group] * (typical_g_r(magnitude) - mean_g_r)
-    return magnitude.astype(np.float32)
-
-
-def rest_frame(
+def rest_frame_photometry(
     measurements: Measurements,
     distance_mpc: np.ndarray,
     redshift: np.ndarray,
     spectra: Spectra,
     frame_redshift: float = 0.0,
 ) -> Photometry:
-    """K-corrects to `frame_redshift`, from beyond it. A row with no redshift is taken to need no correction."""
-    system = measurements.system_indices()
-    seen = observations(measurements)
-    if not (seen.measured and len(measurements)):
-        return Photometry(measurements.filled(None))
-    known = [np.isfinite(measurements.filled(measured.value)) for measured in seen.measured.values()]
-    in_sdss = [
-        has for what, has in zip(seen.measured, known, strict=True) if what.band in ("u", "g", "r", "i", "z", "nuv")
-    ]
-    is_sdss = (system == 0) & np.any(in_sdss, axis=0)
-    aperture = measurements.aperture_indices(np.where(is_sdss, 0, APERTURES.index("unmeasured")))
-    if not frame_redshift and any(what.kind == "absmag" for what in seen.measured):
-        absolute, apparent = (
-            np.any([has for what, has in zip(seen.measured, known, strict=True) if what.kind in kinds], axis=0)
-            for kinds in (("absmag",), ("mag", "total_mag"))
-        )
-        redshift = np.where(absolute & ~apparent, np.nan, redshift)  # Such a row's colours are in the rest frame too.
-    steps = np.clip(or_else(redshift, 0) / np.float32(REDSHIFT_STEP), 0, len(REDSHIFT_KNOTS) - 1.0001)
-    knot = steps.astype(np.int32)
-    order, starts, group = _grouped([knot, system, aperture, *known], len(measurements))
-    first, back = order[starts[:-1]], np.empty_like(order)
-    back[order] = np.arange(len(order))
-    system, aperture = (np.broadcast_to(label, len(order))[first] for label in (system, aperture))
-    groups = Groups(system, aperture, knot[first], np.transpose([has[first] for has in known]))
-    how = conversion(spectra, [*seen.measured], groups, round(frame_redshift / REDSHIFT_STEP))
+    """Return each row's luminosity and colours in SDSS's filters and aperture, K-corrected to `frame_redshift`.
 
-    # Between two knots the map is interpolated: the value at the lower one, and the change to the next.
-    lower, change = how.gains[:, 0], how.gains[:, 1] - how.gains[:, 0]
-    columns = [measured.value for measured in seen.measured.values()]
-    at_knot, changes = np.split(_by_group(np.hstack([lower, change]), columns, order, starts), 2)
-    magnitude, *colours, g_r = (at_knot + (steps - knot).astype(np.float32)[order] * changes).take(back, axis=1)
-    absmag_r = _luminosity(magnitude, distance_mpc, how, group, spectra.features[0, G_R, 0])
+    A galaxy that is nearer than `frame_redshift`, or has no redshift, is converted to SDSS's filters where it is.
+    """
+    observed = observed_photometry(measurements)
+    if not (observed.measured and len(measurements)):
+        return Photometry(g_r=measurements.filled(None))
+    values = [measurements.filled(measured.value) for measured in observed.measured.values()]
+    has_observable = dict(zip(observed.measured, map(np.isfinite, values), strict=True))
+    if not frame_redshift:
+        redshift = _redshift_of_colours(redshift, has_observable)
+    # The upper bound leaves a knot above every row.
+    redshift_in_steps = (or_else(redshift, 0) / np.float32(REDSHIFT_STEP)).clip(0, len(REDSHIFT_KNOTS) - 1.0001)
+    knot = redshift_in_steps.astype(np.int32)
+    fraction = (redshift_in_steps - knot).astype(np.float32)
+
+    aperture = _aperture_indices(measurements, has_observable)
+    rows = _RowsByCase(measurements.system_indices(), aperture, knot, list(has_observable.values()))
+    conversion = cached_conversion(spectra, list(observed.measured), rows.cases, round(frame_redshift / REDSHIFT_STEP))
+    has_redshift_error = measurements.redshift.error is not None
+    outputs, changes = rows.interpolate(conversion.matrices, values, fraction, with_changes=has_redshift_error)
+    magnitude, *colours, g_r = outputs
+    absmag_r = _absolute_magnitude(magnitude, distance_mpc, conversion, rows.case, spectra)
     absmag_r, is_impossible = without_impossible(absmag_r, POSSIBLE_ABSMAG_R)
-    values = [absmag_r, *colours]
 
-    errors: list[Values] = [None] * len(REST_FRAME)
-    variances = [None if measured.error is None else measured.error**2 for measured in seen.measured.values()]
-    if any(variance is not None for variance in variances):
-        squares = (how.gains[..., :-1, :-1] ** 2).mean(axis=1)
-        errors = [*np.sqrt(_by_group(squares, variances, order, starts)).take(back, axis=1)]
-    is_measured = np.isfinite(lower[:, :-1, -1])
-    dex_per_redshift: np.ndarray | float = 0.0
-    if measurements.redshift.error is not None:
-        moves = MASS_DEX_PER_MAG[0] * or_else(changes[0], 0) + MASS_DEX_PER_MAG[G_R] * or_else(changes[-1], 0)
-        dex_per_redshift = np.where(np.isnan(redshift), 0, moves[back] / REDSHIFT_STEP)
+    quantities = zip(REST_FRAME, [absmag_r, *colours], _propagated_errors(observed, conversion, rows), strict=True)
+    is_measured = dict(zip(REST_FRAME, np.isfinite(conversion.matrices[:, 0, :-1, -1]).any(axis=0), strict=True))
+    conversion_errors = zip(REST_FRAME, conversion.errors_mag.T, strict=True)
+    ebv_error = observed.ebv.error
+    is_obscured = or_else(ebv_error, 0) > DUST_MAP_RELATIVE_ERROR * OBSCURED_EBV
+    aperture_error_dex = conversion.aperture_error_dex.astype(np.float32)
     return Photometry(
-        g_r,
-        {name: Measured(values[k], errors[k]) for k, name in enumerate(REST_FRAME) if is_measured[:, k].any()},
-        {name: error[group] for name, error in zip(REST_FRAME, how.errors.T, strict=True) if error.any()},
-        dex_per_redshift,
-        0.0 if seen.ebv.error is None else seen.ebv.error * how.dex_per_ebv.astype(np.float32)[group],
-        how.aperture_error_dex.astype(np.float32)[group] if how.aperture_error_dex.any() else 0.0,
-        Flag.OBSCURED.where(seen.is_obscured) | Flag.BAD_VALUE.where(seen.has_bad_value | is_impossible),
-        seen.ebv.value,
+        g_r=g_r,
+        features={name: Measured(value, error) for name, value, error in quantities if is_measured[name]},
+        conversion_errors={name: error[rows.case] for name, error in conversion_errors if error.any()},
+        dex_per_redshift=0.0 if changes is None else _dex_per_redshift(changes, redshift),
+        dust_error_dex=0.0 if ebv_error is None else ebv_error * conversion.dex_per_ebv.astype(np.float32)[rows.case],
+        aperture_error_dex=aperture_error_dex[rows.case] if aperture_error_dex.any() else 0.0,
+        flags=Flag.OBSCURED.where(is_obscured) | Flag.BAD_VALUE.where(observed.has_bad_value | is_impossible),
+        ebv=observed.ebv.value,
     )
+
+
+def photometric_log_mstar(absmag_r: np.ndarray, g_r: np.ndarray) -> np.ndarray:
+    """Return log10(M*/M☉) on the MPA-JHU scale, from Taylor et al.'s (2011) log M* = 1.15 + 0.70 (g−i) − 0.4 M_i.
+
+    g−i is the one typical of the rest-frame `g_r`. Where that is NaN, it is the one typical of the luminosity.
+    """
+    g_r = or_else(g_r, typical_g_r(absmag_r)).clip(0, 1.1)
+    g_i = colour_at("g_i", g_r)
+    absmag_i = absmag_r - (g_i - g_r)
+    taylor_log_mstar = 1.15 + 0.70 * g_i - 0.4 * absmag_i
+    tilt_dex = (TILT_PER_DEX * (taylor_log_mstar - TILT_PIVOT_LOG_MSTAR)).clip(-LARGEST_TILT_DEX, LARGEST_TILT_DEX)
+    return taylor_log_mstar + MASS_SCALES_DEX["taylor"] + tilt_dex
+
+
+# The observed frame
+
+
+def observed_photometry(measurements: Measurements) -> ObservedPhotometry:
+    """Return the magnitudes and colours that can be used. Only apparent magnitudes are corrected for extinction."""
+    measured = _stated_photometry(measurements)
+    apparent = [observable for observable in measured if observable.kind in ("mag", "total_mag")]
+    if not apparent:
+        return ObservedPhotometry(measured)
+    ebv = _reddening(measurements)
+    for observable in apparent:
+        measured[observable] = _dereddened(measured[observable], observable.band, measurements, ebv)
+    magnitudes = {observable: measured[observable] for observable in apparent if observable.kind == "mag"}
+    magnitudes, has_bad_value = _without_impossible_colours(_without_noisy(magnitudes))
+    return ObservedPhotometry(measured | magnitudes, ebv, has_bad_value)
+
+
+def _stated_photometry(measurements: Measurements) -> dict[Observable, Measured]:
+    """Return the catalogue's magnitudes and colours, in the order of `ObservedPhotometry.measured`."""
+    by_kind = measurements.absolute_magnitudes, measurements.total_magnitudes, measurements.magnitudes
+    stated = {
+        Observable(kind, band): by_band[band]
+        for kind, by_band in zip(MAGNITUDE_KINDS, by_kind, strict=True)
+        for band in NEAREST_TO_R
+        if band in by_band
+    }
+    for name, colour in INPUT_COLOURS.items():
+        if name not in measurements.colours:
+            continue
+        # A colour that is just the difference of two magnitudes shares their frame and their need of dereddening, so
+        # they stand in for it.
+        value = measurements.colours[name].value
+        for by_band in measurements.magnitudes, measurements.absolute_magnitudes:
+            blue = by_band.get(colour.blue, UNMEASURED).value
+            red = by_band.get(colour.red, UNMEASURED).value
+            if value is not None and blue is not None and red is not None:
+                value = np.where(abs(blue - red - value) < ROUNDING_MAG, np.nan, value)
+        stated[Observable("colour", colour.blue, colour.red)] = Measured(value, measurements.colours[name].error)
+    return stated
+
+
+def _reddening(measurements: Measurements, ignore_zero_extinction: bool = False) -> Measured:
+    """Return E(B−V) as stated, or else from any band's extinction, or from the dust map, or a typical value."""
+    stated = measurements.ebv.value
+    for band in NEAREST_TO_R:
+        extinction = measurements.extinctions.get(band, UNMEASURED).value
+        if extinction is not None and (stated is None or np.isnan(stated).any()):
+            if ignore_zero_extinction:
+                extinction = np.where(extinction > 0, extinction, np.nan)
+            stated = first_known(stated, extinction / _EXTINCTION_PER_EBV[band][measurements.system_indices()])
+    if stated is not None and not np.isnan(stated).any():
+        return Measured(stated)
+    ra, dec = measurements.ra_deg.value, measurements.dec_deg.value
+    from_map = measurements.filled(None if ra is None or dec is None else ebv_at(ra, dec))
+    error = or_else(DUST_MAP_RELATIVE_ERROR * from_map, EBV_SCATTER)
+    ebv = or_else(first_known(stated, from_map), TYPICAL_EBV)
+    return Measured(ebv, error if stated is None else np.where(np.isnan(stated), error, 0))
+
+
+def _dereddened(magnitude: Measured, band: str, measurements: Measurements, ebv: Measured) -> Measured:
+    """Return a magnitude less its band's stated extinction, or else less the one that E(B−V) implies."""
+    stated = measurements.extinctions.get(band, UNMEASURED)
+    extinction = stated.value
+    if extinction is None or np.isnan(extinction).any():
+        if band not in OPTICAL_SURVEY_BANDS:
+            # That the optical bands come corrected, with an extinction of 0, says nothing of those joined to them.
+            ebv = _reddening(measurements, ignore_zero_extinction=True)
+        extinction = or_else(extinction, _EXTINCTION_PER_EBV[band][measurements.system_indices()] * ebv.value)
+    return Measured(magnitude.value - extinction, in_quadrature(magnitude.error, stated.error))
+
+
+def _without_noisy(magnitudes: dict[Observable, Any]) -> dict[Observable, Measured]:
+    """Return the magnitudes with NaN for each that is far noisier than the best in its row."""
+    suspects = {
+        observable: magnitude
+        for observable, magnitude in magnitudes.items()
+        if magnitude.error is not None and (magnitude.error > NOISY_MAG[observable.band]).any()
+    }
+    if not suspects:
+        return magnitudes
+    errors = (np.where(np.isnan(mag.value), np.nan, or_else(mag.error, 0)) for mag in magnitudes.values())
+    least_error = reduce(np.fmin, errors)
+    kept = dict(magnitudes)
+    for observable, magnitude in suspects.items():
+        is_noisy = magnitude.error > np.fmax(NOISY_MAG[observable.band], NOISY_RATIO * least_error)
+        kept[observable] = Measured(np.where(is_noisy, np.nan, magnitude.value), magnitude.error)
+    return kept
+
+
+def _without_impossible_colours(magnitudes: dict[Observable, Measured]) -> tuple[dict[Observable, Measured], Any]:
+    """Return the magnitudes with NaN for each that gives an impossible colour, and a mask of the rows that had one.
+
+    Each is compared with a rough r magnitude, which comes from the row's band nearest to r.
+    """
+    kept = dict(magnitudes)
+    has_bad_value = np.False_
+    rough_mag_r = None
+    for observable, magnitude in magnitudes.items():
+        band = BANDS[observable.band]
+        value: Any = magnitude.value
+        if rough_mag_r is not None:
+            _, is_impossible = without_impossible(value - rough_mag_r, band.possible_minus_r)
+            if is_impossible.any():
+                value = np.where(is_impossible, np.nan, value)
+                kept[observable] = Measured(value, magnitude.error)
+                has_bad_value = has_bad_value | is_impossible
+        rough_mag_r = first_known(rough_mag_r, value - band.typical_minus_r)
+    return kept, has_bad_value
+
+
+# The rest frame
+
+
+def _redshift_of_colours(redshift: np.ndarray, has_observable: dict[Observable, np.ndarray]) -> np.ndarray:
+    """Return the redshifts, with NaN for rows whose only magnitudes are absolute: their colours are at rest too."""
+    has_absolute = [has for observable, has in has_observable.items() if observable.kind == "absmag"]
+    if not has_absolute:
+        return redshift
+    has_apparent = [has for observable, has in has_observable.items() if observable.kind in ("mag", "total_mag")]
+    return np.where(np.any(has_absolute, axis=0) & ~np.any(has_apparent, axis=0), np.nan, redshift)
+
+
+def _aperture_indices(measurements: Measurements, has_observable: dict[Observable, np.ndarray]) -> np.ndarray:
+    """Return each row's index into APERTURES: as stated, or else SDSS's for its photometry and "unmeasured" if not."""
+    has_sdss_band = [has for observable, has in has_observable.items() if observable.band in SDSS_APERTURE_BANDS]
+    is_sdss = (measurements.system_indices() == 0) & np.any(has_sdss_band, axis=0)
+    return measurements.aperture_indices(np.where(is_sdss, APERTURES.index("sdss"), APERTURES.index("unmeasured")))
+
+
+def _absolute_magnitude(
+    magnitude: np.ndarray, distance_mpc: np.ndarray, conversion: Conversion, case: np.ndarray, spectra: Spectra
+) -> np.ndarray:
+    """Return M_r from the K-corrected r magnitude, which is apparent or absolute as the row's own magnitudes were."""
+    if conversion.is_apparent.any():
+        modulus = 5 * np.log10(distance_mpc) + 25
+        if not conversion.is_apparent.all():
+            modulus = np.where(conversion.is_apparent[case], modulus, 0)
+        magnitude = magnitude - modulus
+    if conversion.absmag_per_g_r.any():
+        # With no colour the conversion assumed the mean galaxy's, but dwarfs are bluer than that.
+        g_r_excess = typical_g_r(magnitude) - spectra.features[0, G_R, 0]
+        magnitude = magnitude + conversion.absmag_per_g_r.astype(np.float32)[case] * g_r_excess
+    return magnitude.astype(np.float32)
+
+
+def _propagated_errors(observed: ObservedPhotometry, conversion: Conversion, rows: "_RowsByCase") -> Sequence[Values]:
+    """Return each quantity's error √(Σ G² σ²) from the catalogue's errors σ, with G² averaged over the two knots."""
+    variances = [None if measured.error is None else measured.error**2 for measured in observed.measured.values()]
+    if all(variance is None for variance in variances):
+        return [None] * len(REST_FRAME)
+    squared_gains = (conversion.matrices[..., :-1, :-1] ** 2).mean(axis=1)
+    return list(np.sqrt(rows.multiply(squared_gains, variances)))
+
+
+def _dex_per_redshift(changes: np.ndarray, redshift: np.ndarray) -> np.ndarray:
+    """Return d log M_HI / dz through the K-correction, from the changes in M_r and g−r between a row's two knots."""
+    absmag_change, g_r_change = (or_else(change, 0) for change in changes)
+    change_dex = MASS_DEX_PER_MAG[ABSMAG_R] * absmag_change + MASS_DEX_PER_MAG[G_R] * g_r_change
+    return np.where(np.isnan(redshift), 0, change_dex / REDSHIFT_STEP)
+
+
+# Speed
+
+
+class _RowsByCase:
+    """A catalogue's rows sorted by case, so that each case's matrix is worked out once and applied to a block of rows.
+
+    `cases` lists the distinct cases, and `case` is each row's index among them. The sorting does not show outside:
+    arguments and results are in the catalogue's own order.
+    """
+
+    MOST_CODES = 2**16  # NumPy sorts integers of this size in linear time.
+    BLOCK_ROWS = 2048  # A block of this size stays in the processor's cache.
+
+    def __init__(
+        self, system: np.ndarray, aperture: np.ndarray, knot: np.ndarray, has_observable: Sequence[np.ndarray]
+    ) -> None:
+        n_rows = len(knot)
+        codes = self._codes([knot, system, aperture, *has_observable], n_rows)
+        counts = np.bincount(codes)
+        self.case = ((counts > 0).cumsum() - 1)[codes]
+        self._bounds = [0, *counts[counts > 0].cumsum().tolist()]
+        self._order = codes.astype(np.min_scalar_type(len(counts))).argsort(kind="stable")
+        self._inverse_order = np.empty_like(self._order)
+        self._inverse_order[self._order] = np.arange(n_rows)
+        examples = self._order[self._bounds[:-1]]
+        self.cases = PhotometryCases(
+            system=system[examples] if system.ndim else system.repeat(len(examples)),
+            aperture=aperture[examples] if aperture.ndim else aperture.repeat(len(examples)),
+            knot=knot[examples],
+            has_observable=np.array([has[examples] for has in has_observable]).T,
+        )
+
+    def _codes(self, labels: Iterable[np.ndarray], n_rows: int) -> np.ndarray:
+        """Return a small integer for each row, which is the same for rows that agree in all these small integers."""
+        codes: np.ndarray = np.zeros(n_rows, np.int32)
+        n_codes = 1
+        for label in labels:
+            if label.size > 1 and label.min() < label.max():
+                n_values = int(label.max()) + 1
+                codes = codes * n_values + label
+                n_codes *= n_values
+            if n_codes > self.MOST_CODES:
+                distinct, codes = np.unique(codes, return_inverse=True)
+                n_codes = len(distinct)
+        return codes
+
+    def multiply(self, matrices: np.ndarray, columns: Sequence[Values]) -> np.ndarray:
+        """Return each row's values times its case's matrix. The matrices are (cases, outputs, columns)."""
+        return self._sorted_products(matrices, columns).take(self._inverse_order, axis=1)
+
+    def interpolate(
+        self, matrices: np.ndarray, columns: Sequence[Values], fraction: np.ndarray, with_changes: bool
+    ) -> tuple[np.ndarray, Values]:
+        """Apply `Conversion.matrices` to each row, at this fraction of the way from its lower knot to its upper one.
+
+        Return the outputs, shaped (outputs, rows). If `with_changes` is set, also return how much the first and the
+        last of them, M_r and g−r, change from the one knot to the other.
+        """
+        lower, upper = matrices[:, 0], matrices[:, 1]
+        products = self._sorted_products(np.concatenate([lower, upper - lower], axis=1), columns)
+        at_lower, changes = products.reshape(2, -1, len(fraction))
+        outputs = (at_lower + fraction[self._order] * changes).take(self._inverse_order, axis=1)
+        return outputs, changes[[0, -1]].take(self._inverse_order, axis=1) if with_changes else None
+
+    def _sorted_products(self, matrices: np.ndarray, columns: Sequence[Values]) -> np.ndarray:
+        """Return (outputs, sorted rows). An unknown value counts as 0, and a matrix's extra column is a constant."""
+        inputs = np.ones((matrices.shape[-1], len(self._order)), np.float32)
+        for index, column in enumerate(columns):
+            inputs[index] = 0 if column is None else or_else(column, 0)[self._order]
+        products = np.empty((matrices.shape[1], len(self._order)), np.float32)
+        for matrix, (start, stop) in zip(matrices, pairwise(self._bounds), strict=True):
+            for first in range(start, stop, self.BLOCK_ROWS):
+                block = slice(first, min(first + self.BLOCK_ROWS, stop))
+                # In double precision, the way in which the library splits the sums cannot show in a row's result.
+                products[:, block] = matrix @ inputs[:, block].astype(float)
+        return products

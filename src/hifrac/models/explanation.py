@@ -8,10 +8,9 @@ import numpy as np
 from hifrac.catalogues.boundary import to_inputs, to_measurements
 from hifrac.errors import HifracError
 from hifrac.galaxies.bands import INPUT_COLOURS, NEAREST_TO_R
-from hifrac.galaxies.features import ENVIRONMENT
+from hifrac.galaxies.features import ENVIRONMENT, derive
 from hifrac.galaxies.flags import Flag
 from hifrac.galaxies.measurements import EXTRA_COLUMN_PREFIX, Measurements
-from hifrac.galaxies.properties import derive
 from hifrac.models.mixture import Mixture
 from hifrac.models.predictor import Predictor, forecast_galaxies
 from hifrac.notebook import aligned, html_table

@@ -12,7 +12,7 @@ import safetensors
 import safetensors.numpy
 
 from hifrac.errors import HifracError
-from hifrac.galaxies.definitions import AS_PUBLISHED, CURRENT, Definitions
+from hifrac.galaxies.features import CURRENT_DEFINITIONS, PAPER_DEFINITIONS, Definitions
 from hifrac.models.evolution import Evolution
 from hifrac.models.kernels import Components
 from hifrac.models.kinds import frozen, network_from
@@ -65,7 +65,7 @@ class ModelFile:
     detection_floor: tuple[tuple[float, float], ...] = ()
     training: dict[str, Any] = field(default_factory=dict)
     describes: Literal["population", "detections"] = "population"
-    definitions: Definitions = CURRENT
+    definitions: Definitions = CURRENT_DEFINITIONS
     evolution: Evolution = field(default_factory=Evolution)
 
     def floor_at(self, log_mstar: np.ndarray) -> np.ndarray:
@@ -124,6 +124,6 @@ def read_model_file(path: Path) -> ModelFile:
         raise HifracError(f"{path} is not a hifrac model file, or it is damaged ({error}).") from error
     if model is None:
         raise HifracError(f"{path} has model format {version}; this hifrac reads up to {FORMAT_VERSION}: upgrade it.")
-    if model.definitions not in (CURRENT, AS_PUBLISHED):
+    if model.definitions not in (CURRENT_DEFINITIONS, PAPER_DEFINITIONS):
         raise HifracError(f"{path} follows {model.definitions}, which this hifrac does not know: upgrade it.")
     return model

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hifrac.galaxies.definitions import AS_PUBLISHED, Definitions
-from hifrac.galaxies.features import AS_OBSERVED, DISTANCE_FEATURE
+from hifrac.galaxies.features import AS_OBSERVED, DISTANCE_FEATURE, PAPER_DEFINITIONS, Definitions
 from hifrac.models.evolution import Evolution
 from hifrac.models.network import Params
 from hifrac.models.redshift_corrected import RedshiftCorrected
@@ -48,7 +47,7 @@ def _from_format_1(header: FileHeader, params: Params) -> FileHeader:
         raise ValueError("a block of its weights is blank")
     header = header | {"weights_sha256": weights_sha256(params)}
     if "paper" in header["training"].get("recipe", {}):
-        return header | {"describes": "detections", "definitions": asdict(AS_PUBLISHED)}
+        return header | {"describes": "detections", "definitions": asdict(PAPER_DEFINITIONS)}
     describes = "detections" if DISTANCE_FEATURE in header["scaling"]["names"] else "population"
     definitions = Definitions(_FORMAT_1_FEATURES, hi_mass="2.356e5 D_L^2 S / (1 + z)^2")
     return _with_redshift_in_masses(header) | {"describes": describes, "definitions": asdict(definitions)}

@@ -9,9 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from hifrac.cosmology import H0
-from hifrac.galaxies.features import ENVIRONMENT
+from hifrac.galaxies.features import ENVIRONMENT, Galaxies
 from hifrac.galaxies.flags import Flag
-from hifrac.galaxies.properties import Galaxies
 from hifrac.models.inference import MassSummary
 from hifrac.tables.new_columns import CENTRAL_QUANTILES, MODEL_COLUMN, QUANTILES, OutputColumn, OutputColumns, as_labels
 

@@ -13,10 +13,16 @@ from hifrac import __version__
 from hifrac.catalogues.boundary import to_measurements
 from hifrac.catalogues.options import ReadingOptions
 from hifrac.catalogues.reading import ColumnReading, read_columns
-from hifrac.galaxies.features import DISTANCE_FEATURE, SCALE_FEATURES, needs_of, raw_columns_of
+from hifrac.galaxies.features import (
+    DISTANCE_FEATURE,
+    SCALE_FEATURES,
+    Galaxies,
+    catalogue_needs,
+    derive,
+    extra_column_names,
+)
 from hifrac.galaxies.flags import Flag
 from hifrac.galaxies.measurements import Measurements
-from hifrac.galaxies.properties import Galaxies, derive
 from hifrac.models import inference
 from hifrac.models.evolution import FLAGGED_ERROR_DEX
 from hifrac.models.file import ModelFile
@@ -65,12 +71,12 @@ class Predictor:
     @property
     def raw_columns(self) -> tuple[str, ...]:
         """The table's own columns that this model takes as they stand."""
-        return raw_columns_of(self.features)
+        return extra_column_names(self.features)
 
     @property
     def needs(self) -> tuple[str, ...]:
         """What a table must hold besides `raw_columns`, in the words of `read_columns`."""
-        return needs_of(self.features)
+        return catalogue_needs(self.features)
 
     def forecast(self, inputs: Mapping[str, np.ndarray] | Measurements) -> Forecast:
         """Each row's distribution, from inputs that are already in hifrac's names and units.

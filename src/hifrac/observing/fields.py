@@ -18,7 +18,7 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from hifrac.observing.instruments import HI_LINE_MHZ, Telescope, line_mhz
-from hifrac.sky.pairs import chord, unit_vectors
+from hifrac.sky.positions import chord, unit_vectors
 
 EDGE_GAIN = 0.2  # The beam ends here: further out a real one is no Gaussian, and images are seldom used.
 EDGE_RADIUS_FWHM = math.sqrt(math.log(EDGE_GAIN) / math.log(0.5)) / 2  # where the gain falls to that

@@ -16,10 +16,10 @@ from pydantic import AfterValidator, Field, model_validator
 from scipy import special
 
 from hifrac.cosmology import LIGHT_SPEED_KMS
-from hifrac.galaxies.detection import FluxLimit, detectable_mass
-from hifrac.galaxies.properties import Galaxies
+from hifrac.galaxies.features import Galaxies
+from hifrac.galaxies.line import FluxLimit, detectable_mass
 from hifrac.settings import Settings, find_settings, read_yaml, validated
-from hifrac.sky.pairs import unit_vectors
+from hifrac.sky.positions import unit_vectors
 from hifrac.surveys import alfalfa, alfalfa_coverage
 
 _PRESETS = Path(__file__).with_name("presets")

@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hifrac.cosmology import velocity_kms
-from hifrac.galaxies import hi
-from hifrac.galaxies.detection import beams_covered
+from hifrac.galaxies import line
+from hifrac.galaxies.line import beams_covered
 from hifrac.models.outputs import model_columns
 from hifrac.observing.fields import FieldAssignment
 from hifrac.observing.instruments import FixedDepth, Telescope, Threshold, line_mhz
@@ -240,16 +240,16 @@ class ObservedGalaxies:
     @cached_property
     def flux_jy_kms(self) -> np.ndarray:
         galaxies = self.posterior.galaxies
-        return hi.flux_from_log_mhi(self.log_mhi, galaxies.distance_mpc, galaxies.redshift)
+        return line.flux_from_log_mhi(self.log_mhi, galaxies.distance_mpc, galaxies.redshift)
 
     @cached_property
     def w50_kms(self) -> np.ndarray:
         """The line width for the median mass, and 1σ to each side, from its own scatter and the mass's together."""
         galaxies = self.posterior.galaxies
         low, median, high = self.log_mhi
-        sigma_from_mass_dex = hi.line_width_slope(galaxies.log_mstar, median) * (high - low) / 2
-        sigma_dex = np.hypot(hi.line_width_scatter_dex(galaxies.axis_ratio), sigma_from_mass_dex)
-        log_width = hi.log_line_width(galaxies.log_mstar, median, galaxies.axis_ratio)
+        sigma_from_mass_dex = line.line_width_slope(galaxies.log_mstar, median) * (high - low) / 2
+        sigma_dex = np.hypot(line.line_width_scatter_dex(galaxies.axis_ratio), sigma_from_mass_dex)
+        log_width = line.log_line_width(galaxies.log_mstar, median, galaxies.axis_ratio)
         return 10 ** (log_width + np.outer([-1, 0, 1], sigma_dex))
 
     @cached_property

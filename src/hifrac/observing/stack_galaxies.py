@@ -13,9 +13,9 @@ import numpy as np
 
 from hifrac.cosmology import LIGHT_SPEED_KMS
 from hifrac.errors import HifracError
-from hifrac.galaxies import hi
-from hifrac.galaxies.detection import beams_covered
+from hifrac.galaxies import line
 from hifrac.galaxies.flags import Flag
+from hifrac.galaxies.line import beams_covered
 from hifrac.observing.fields import Fields, ra_dec_deg
 from hifrac.observing.instruments import (
     BLIND_SURVEYS,
@@ -37,7 +37,7 @@ from hifrac.observing.observability import (
     unbarred_rows,
 )
 from hifrac.observing.targets import MAX_HOURS
-from hifrac.sky.pairs import unit_vectors
+from hifrac.sky.positions import unit_vectors
 from hifrac.totals.knowledge import LN10, HIPosterior, ModelledCatalog
 
 DEFAULT_REDSHIFT_ERROR_KMS = 35.0  # assumed, for a redshift that states none
@@ -119,8 +119,8 @@ def describe_galaxies(sample: ModelledCatalog, instrument: Instrument, default_e
             "log_mstar": galaxies.log_mstar,
             "colour": galaxies.colour,
             "expected_mhi": expected_mhi,
-            "w50_kms": 10 ** hi.log_line_width(galaxies.log_mstar, log_mhi, galaxies.axis_ratio),
-            "width_scatter_dex": hi.line_width_scatter_dex(galaxies.axis_ratio),
+            "w50_kms": 10 ** line.log_line_width(galaxies.log_mstar, log_mhi, galaxies.axis_ratio),
+            "width_scatter_dex": line.line_width_scatter_dex(galaxies.axis_ratio),
             "redshift_error_kms": np.where(has_error, stated_error_kms, default_error_kms),
             "disc_area_beams": beams_covered(galaxies, log_mhi, beam_arcmin)[0] - 1,
         }

@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 
 from hifrac.cosmology import LIGHT_SPEED_KMS
 from hifrac.observing.stack_galaxies import StackGalaxies
-from hifrac.sky.pairs import chord, unit_vectors
+from hifrac.sky.positions import chord, unit_vectors
 from hifrac.threads import CHUNK_ROWS, map_chunks
 
 SEARCH_RADIUS_FWHM = 1.4  # A Gaussian has all but 0.4% of its flux within this radius.

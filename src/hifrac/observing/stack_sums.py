@@ -23,7 +23,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse, special
 
-from hifrac.galaxies import hi
+from hifrac.galaxies import line
 from hifrac.observing.instruments import CHANNEL_KMS
 from hifrac.observing.stack_galaxies import StackObservation
 from hifrac.observing.stack_neighbours import Neighbours, find_neighbours
@@ -285,4 +285,4 @@ def _noise_mass_in_1_kms(rms_mjy: np.ndarray, distance_mpc: np.ndarray, redshift
     spans 1 / (1 + z) km/s, and one km/s is (1 + z)² of the optical scale that the formula for mass takes.
     """
     radio_jy_kms = rms_mjy / 1000 * np.sqrt(CHANNEL_KMS / (1 + redshift))
-    return 10 ** hi.log_mhi_from_flux(radio_jy_kms * (1 + redshift) ** 2, distance_mpc, redshift)
+    return 10 ** line.log_mhi_from_flux(radio_jy_kms * (1 + redshift) ** 2, distance_mpc, redshift)

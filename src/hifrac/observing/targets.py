@@ -27,7 +27,7 @@ from hifrac.observing.instruments import (
     load_telescope,
 )
 from hifrac.observing.observability import PlanFlag, describe_skipped, follow_up_flags, sky_and_velocity
-from hifrac.sky.places import parse_places
+from hifrac.sky.positions import parse_places
 from hifrac.totals.knowledge import HIPosterior, ModelledCatalog
 
 RANKINGS = ("yield", "quantile", "gas-fraction")

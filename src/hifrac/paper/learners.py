@@ -17,7 +17,7 @@ from scipy.special import ndtri
 from hifrac.errors import import_extra
 from hifrac.fitting.linear import LEAST_SIGMA_DEX, fit_linear
 from hifrac.fitting.loop import Schedule, TrainingRows, fit_network, predictive_mixture
-from hifrac.galaxies.definitions import AS_PUBLISHED
+from hifrac.galaxies.features import PAPER_DEFINITIONS
 from hifrac.models.bayesian import BayesianNetwork
 from hifrac.models.ensemble import MixtureEnsemble
 from hifrac.models.file import ModelFile
@@ -165,7 +165,9 @@ def _fit_paper_network(
         return mixture.mean() if is_deterministic else mixture
 
     saved_params = to_inputs.remove_padding(network, params)
-    model_file = ModelFile(model, network, task.scaling, saved_params, describes="detections", definitions=AS_PUBLISHED)
+    model_file = ModelFile(
+        model, network, task.scaling, saved_params, describes="detections", definitions=PAPER_DEFINITIONS
+    )
     return FittedLearner(predict, curves, model_file)
 
 

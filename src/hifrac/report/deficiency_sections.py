@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from hifrac.galaxies.properties import Galaxies
+from hifrac.galaxies.features import Galaxies
 from hifrac.report.deficiency_figures import galaxies_figure, means_figure, says_nothing
 from hifrac.report.page import MOST_UNFOLDED_ROWS, PageTable, Picture, Section
 from hifrac.report.style import save_figure, save_with_any_letters

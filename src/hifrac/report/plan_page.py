@@ -25,7 +25,7 @@ from hifrac.report.style import (
     save_with_any_letters,
     styled,
 )
-from hifrac.sky.pairs import unit_vectors
+from hifrac.sky.positions import unit_vectors
 
 MAX_LISTED_ROWS = 200
 CAUTION = (

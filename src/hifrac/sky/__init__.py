@@ -1,1 +1,1 @@
-"""Cross-matching, regions of the sky, and the maps of dust and of groups."""
+"""Positions on the sky, cross-matching, HEALPix regions, and the maps of dust and of galaxy groups."""

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pyarrow import csv
 
-from hifrac.galaxies.detection import FluxLimit, detectable_mass
-from hifrac.galaxies.properties import Galaxies
+from hifrac.galaxies.features import Galaxies
+from hifrac.galaxies.line import FluxLimit, detectable_mass
 from hifrac.surveys.alfalfa_coverage import MEDIAN_RMS_MJY, rms_mjy
 from hifrac.surveys.download import fetch
 from hifrac.tables.arrow import to_numpy

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hifrac.cosmology import HUBBLE_DISTANCE_MPC, luminosity_distance_mpc, velocity_kms
-from hifrac.galaxies.properties import Galaxies
+from hifrac.galaxies.features import Galaxies
 from hifrac.sky.crossmatch import GalaxyErrors, SourcePositions
 from hifrac.surveys.alfalfa import BEAM_ARCSEC, AlfalfaSources, detection_threshold, read_sources
 from hifrac.surveys.alfalfa_coverage import RADAR_START_KMS, in_band, in_footprint

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from hifrac.cosmology import H0, LIGHT_SPEED_KMS, velocity_kms
+from hifrac.galaxies.features import Galaxies
 from hifrac.galaxies.flags import Flag
-from hifrac.galaxies.hi import log_mhi_from_flux
-from hifrac.galaxies.properties import Galaxies
-from hifrac.sky.crossmatch import Candidates, GalaxyErrors, SourcePositions, crossmatch
-from hifrac.sky.pairs import NO_MATCH
+from hifrac.galaxies.line import log_mhi_from_flux
+from hifrac.sky.crossmatch import NO_MATCH, Candidates, GalaxyErrors, SourcePositions, crossmatch
 from hifrac.tables.new_columns import Flags
 
 SURE_PROBABILITY = 0.9

@@ -7,8 +7,8 @@ import numpy as np
 from pyarrow import csv
 
 from hifrac.catalogues.boundary import to_inputs, to_measurements
-from hifrac.galaxies.hi import log_mhi_from_flux
-from hifrac.galaxies.properties import derive
+from hifrac.galaxies.features import derive
+from hifrac.galaxies.line import log_mhi_from_flux
 from hifrac.surveys import alfalfa, alfalfa_coverage
 from hifrac.surveys.download import fetch
 from hifrac.surveys.survey import Survey, read_survey, with_hi

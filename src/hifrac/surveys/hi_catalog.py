@@ -12,11 +12,10 @@ import numpy as np
 from hifrac.catalogues.loading import LoadedCatalog, load_catalog
 from hifrac.catalogues.matched import ALFALFA, OWN, UNNAMED_CATALOG
 from hifrac.errors import HifracError
-from hifrac.galaxies.hi import flux_from_log_mhi
-from hifrac.galaxies.properties import derive
+from hifrac.galaxies.features import derive
+from hifrac.galaxies.line import flux_from_log_mhi
 from hifrac.progress import notes
-from hifrac.sky.crossmatch import SourcePositions
-from hifrac.sky.pairs import NO_MATCH
+from hifrac.sky.crossmatch import NO_MATCH, SourcePositions
 from hifrac.surveys.counterparts import HiCatalog
 from hifrac.surveys.hi_records import HiRecord
 from hifrac.surveys.line_columns import has_line_column, in_hi_catalog, read_line_column

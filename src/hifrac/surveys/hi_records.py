@@ -7,7 +7,7 @@ from enum import IntEnum
 import numpy as np
 
 from hifrac.catalogues.matched import ALFALFA, HI_PARTS, OWN
-from hifrac.sky.pairs import NO_MATCH
+from hifrac.sky.crossmatch import NO_MATCH
 from hifrac.surveys.counterparts import MatchFlag
 
 # A survey with a mass for this share of the rows has looked at all of them.

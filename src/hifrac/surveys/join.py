@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hifrac.sky.pairs import linked_groups, pairs_within
+from hifrac.sky.crossmatch import linked_groups, pairs_within
 from hifrac.surveys.same_galaxy import BETWEEN_SURVEYS_ARCSEC, SAME_GALAXY_KMS
 from hifrac.surveys.survey import Survey
 

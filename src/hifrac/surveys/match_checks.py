@@ -11,10 +11,9 @@ from scipy import special
 
 from hifrac.catalogues.loading import LoadedCatalog
 from hifrac.errors import HifracError
-from hifrac.galaxies.properties import Galaxies
-from hifrac.sky.crossmatch import LEAST_SEARCH_RADIUS_ARCSEC, Candidates, GalaxyErrors, SourcePositions
-from hifrac.sky.misreadings import HOURS, MISREADINGS, Misreading, Position
-from hifrac.sky.pairs import pairs_within
+from hifrac.galaxies.features import Galaxies
+from hifrac.sky.crossmatch import LEAST_SEARCH_RADIUS_ARCSEC, Candidates, GalaxyErrors, SourcePositions, pairs_within
+from hifrac.sky.positions import MISREADINGS, RA_IN_HOURS, Misreading, Position
 from hifrac.surveys.alfalfa import detection_threshold
 from hifrac.surveys.alfalfa_coverage import observed
 
@@ -200,8 +199,8 @@ def _check_alfalfa_detections(
     evidence = (
         f"ALFALFA should detect some {expected.sum():,} of the blue galaxies, and {n_detected:,} of any colour match"
     )
-    if len(surveyed) >= FEWEST_FIELDS_IN_HOURS and HOURS.is_possible(table.ra, table.dec):
-        raise table.refusal(HOURS, f"no RA is above 24, {evidence}")
+    if len(surveyed) >= FEWEST_FIELDS_IN_HOURS and RA_IN_HOURS.is_possible(table.ra, table.dec):
+        raise table.refusal(RA_IN_HOURS, f"no RA is above 24, {evidence}")
     if len(surveyed) >= FEWEST_FIELDS:
         raise HifracError(
             f"The positions in {table.title} cannot be those of real galaxies: {evidence}. They may be simulated, in "

@@ -8,7 +8,7 @@ from astropy.table import Table
 from hifrac.cosmology import LIGHT_SPEED_KMS
 from hifrac.fitting.group_map import MeasuredGroups
 from hifrac.galaxies.distances import PECULIAR_VELOCITY_KMS, cmb_redshift
-from hifrac.sky.pairs import unit_vectors
+from hifrac.sky.positions import unit_vectors
 from hifrac.surveys.download import fetch
 
 FEWEST_MEMBERS = 5

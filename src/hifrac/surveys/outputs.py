@@ -20,7 +20,7 @@ from hifrac.catalogues.matched import (
     surveys_in,
 )
 from hifrac.cosmology import H0
-from hifrac.sky.pairs import NO_MATCH
+from hifrac.sky.crossmatch import NO_MATCH
 from hifrac.surveys.counterparts import Counterparts, MatchFlag
 from hifrac.surveys.hi_records import CombinedHi, HiRecord, Status
 from hifrac.tables.new_columns import OutputColumn, OutputColumns, as_labels

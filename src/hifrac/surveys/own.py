@@ -9,10 +9,10 @@ import numpy as np
 from hifrac.catalogues.loading import LoadedCatalog
 from hifrac.catalogues.matched import ALFALFA, survey_column
 from hifrac.errors import HifracError
+from hifrac.galaxies.features import Galaxies, derive
 from hifrac.galaxies.flags import Flag
-from hifrac.galaxies.hi import log_mhi_from_flux
+from hifrac.galaxies.line import log_mhi_from_flux
 from hifrac.galaxies.measurements import HIMeasurements
-from hifrac.galaxies.properties import Galaxies, derive
 from hifrac.progress import notes
 from hifrac.surveys.alfalfa import detection_threshold
 from hifrac.surveys.hi_records import CombinedHi, first_to_look

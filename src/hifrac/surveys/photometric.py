@@ -10,14 +10,13 @@ import numpy as np
 from hifrac.catalogues.loading import load_catalog
 from hifrac.cosmology import luminosity_distance_mpc
 from hifrac.fitting.spectra import Magnitudes, fit_magnitudes
-from hifrac.galaxies.distances import distances
-from hifrac.galaxies.features import FEATURES
-from hifrac.galaxies.filters import APERTURES, USUAL_FILTERS
+from hifrac.galaxies.bands import APERTURES, USUAL_FILTERS
+from hifrac.galaxies.distances import find_distances
+from hifrac.galaxies.features import FEATURES, derive, prepare_measurements
+from hifrac.galaxies.k_correction import G_R, MASS_DEX_PER_MAG, REST_FRAME, Aperture, Observable, Spectra
 from hifrac.galaxies.measurements import Measured, Measurements, or_else
-from hifrac.galaxies.observations import Observable, observations
-from hifrac.galaxies.properties import derive, prepared
-from hifrac.galaxies.spectra import G_R, MASS_DEX_PER_MAG, REST_FRAME, Aperture, Spectra
-from hifrac.sky.pairs import one_to_one, pairs_within
+from hifrac.galaxies.photometry import observed_photometry
+from hifrac.sky.crossmatch import one_to_one, pairs_within
 from hifrac.surveys.download import fetch
 
 ATLAS_FIELDS = ("nsa/A2052_NSAmastertable.fits", "nsa/MKW11_NSAmastertable.fits")
@@ -60,8 +59,8 @@ def read(name: str) -> Measurements:
 
 
 def _magnitudes(name: str) -> Magnitudes:
-    measurements = prepared(read(name))
-    measured = observations(replace(measurements, photometric_system=None)).measured
+    measurements = prepare_measurements(read(name))
+    measured = observed_photometry(replace(measurements, photometric_system=None)).measured
     bands = [measured.get(Observable("mag", band), Measured()) for band in USUAL_FILTERS]
     values = np.transpose([measurements.filled(band.value) for band in bands])
     errors = np.transpose([measurements.filled(or_else(band.error, 0)) for band in bands])
@@ -87,7 +86,7 @@ class _Seen:
         parts = []
         for name in names:
             measurements = read(name)
-            place = distances(prepared(measurements))
+            place = find_distances(prepare_measurements(measurements))
             redshift = or_else(place.redshift, NEARBY_REDSHIFT).astype(float)
             distance_mpc = luminosity_distance_mpc(redshift)
             as_they_stand = replace(

@@ -8,7 +8,7 @@ from hifrac.catalogues.loading import LoadedCatalog
 from hifrac.cosmology import LIGHT_SPEED_KMS
 from hifrac.progress import notes
 from hifrac.sky.crossmatch import ROUGHEST_ARCSEC, GalaxyErrors
-from hifrac.sky.rounding import DECLINATION, RIGHT_ASCENSION, Rounding
+from hifrac.sky.positions import DEC_ROUNDING, RA_ROUNDING, Rounding
 from hifrac.tables import units
 
 # Decimals of z, or tens of km/s, both as redshifts. The finest steps are there to explain a precise table.
@@ -51,7 +51,7 @@ def _above(errors: np.ndarray, usual: float) -> np.ndarray:
 
 def _rounding_arcsec(ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
     """The larger of the two axes'. Very round values on one axis alone are a layout, such as a simulation's."""
-    along, across = RIGHT_ASCENSION.sigma(ra), DECLINATION.sigma(dec)
+    along, across = RA_ROUNDING.sigma(ra), DEC_ROUNDING.sigma(dec)
     if not (along.any() or across.any()):
         return along
     larger = 3600 * np.fmax(along * np.cos(np.radians(dec)), across)

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from hifrac.catalogues.loading import load_catalog
+from hifrac.galaxies.features import derive
 from hifrac.galaxies.measurements import Measurements
-from hifrac.galaxies.properties import derive
 from hifrac.models.file import ModelFile
 from hifrac.surveys import alfalfa, durbala
 from hifrac.surveys.alfalfa_match import match_alfalfa

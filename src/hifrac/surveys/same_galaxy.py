@@ -14,8 +14,8 @@ from hifrac.catalogues.boundary import to_inputs
 from hifrac.cosmology import LIGHT_SPEED_KMS
 from hifrac.galaxies.measurements import Measurements, Values
 from hifrac.progress import notes
-from hifrac.sky.pairs import linked_groups, neighbours_in_a_row
-from hifrac.sky.rounding import looks_rounded
+from hifrac.sky.crossmatch import linked_groups, links_within_table
+from hifrac.sky.positions import looks_rounded
 from hifrac.surveys.hi_records import HiRecord
 
 SAME_GALAXY_KMS = 500.0
@@ -89,7 +89,7 @@ def find_duplicates(measurements: Measurements) -> Duplicates:
     ra, dec = measurements.ra_deg.value, measurements.dec_deg.value
     if ra is None or dec is None:
         return Duplicates(first)
-    links = neighbours_in_a_row(np.where((ra == 0) & (dec == 0), np.nan, ra), dec, WITHIN_A_TABLE_ARCSEC)
+    links = links_within_table(np.where((ra == 0) & (dec == 0), np.nan, ra), dec, WITHIN_A_TABLE_ARCSEC)
     if not links.size:
         return Duplicates(first)
     is_linked = np.zeros(len(first), bool)

@@ -9,8 +9,8 @@ import numpy as np
 from hifrac.catalogues.boundary import to_inputs, to_measurements
 from hifrac.catalogues.loading import load_catalog
 from hifrac.fitting.sample import TrainingSample
+from hifrac.galaxies.features import Galaxies, derive
 from hifrac.galaxies.measurements import Measurements
-from hifrac.galaxies.properties import Galaxies, derive
 from hifrac.models.likelihood import outcomes
 from hifrac.tables.memory import Catalog
 

@@ -21,9 +21,9 @@ from hifrac.catalogues.matched import (
 )
 from hifrac.catalogues.options import ReadingOptions
 from hifrac.catalogues.quantities import HI_INPUTS
-from hifrac.galaxies.properties import Galaxies, derive
+from hifrac.galaxies.features import Galaxies, derive
 from hifrac.progress import notes
-from hifrac.sky.pairs import NO_MATCH
+from hifrac.sky.crossmatch import NO_MATCH
 from hifrac.surveys.counterparts import MatchFlag
 from hifrac.surveys.hi_records import HiRecord, best_of
 from hifrac.surveys.same_galaxy import find_duplicates

@@ -11,7 +11,7 @@ from hifrac.fitting.recipe import Recipe
 from hifrac.fitting.sample import TrainingSample
 from hifrac.galaxies.features import DISTANCE_FEATURE, FEATURES
 from hifrac.galaxies.measurements import or_else
-from hifrac.sky.pairs import NO_MATCH
+from hifrac.sky.crossmatch import NO_MATCH
 from hifrac.surveys import alfalfa
 from hifrac.surveys.alfalfa_match import match_alfalfa
 from hifrac.surveys.join import first_rows, galaxy_numbers

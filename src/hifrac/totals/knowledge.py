@@ -16,8 +16,8 @@ from hifrac.catalogues.boundary import to_measurements
 from hifrac.catalogues.loading import LoadedCatalog, load_catalog
 from hifrac.catalogues.options import ReadingOptions
 from hifrac.errors import HifracError
+from hifrac.galaxies.features import Galaxies, derive
 from hifrac.galaxies.measurements import Measurements
-from hifrac.galaxies.properties import Galaxies, derive
 from hifrac.models import kernels
 from hifrac.models.compiled import in_blocks
 from hifrac.models.mixture import MIXTURE_CHUNK_ROWS, Mixture

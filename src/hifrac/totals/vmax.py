@@ -10,11 +10,11 @@ import numpy as np
 
 from hifrac.cosmology import luminosity_distance_mpc, redshift_at
 from hifrac.errors import HifracError
-from hifrac.galaxies.filters import SYSTEMS
+from hifrac.galaxies.bands import SYSTEMS
+from hifrac.galaxies.features import Galaxies, prepare_measurements
+from hifrac.galaxies.k_correction import G_R, MAX_REDSHIFT, REDSHIFT_KNOTS, Observable, shipped_spectra, typical_g_r
 from hifrac.galaxies.measurements import Measurements, first_known, or_else
-from hifrac.galaxies.observations import Observable, observations
-from hifrac.galaxies.properties import Galaxies, prepared
-from hifrac.galaxies.spectra import G_R, MAX_REDSHIFT, REDSHIFT_KNOTS, shipped_spectra, typical_g_r
+from hifrac.galaxies.photometry import observed_photometry
 from hifrac.totals.knowledge import ModelledCatalog
 
 WHOLE_SKY_DEG2 = 4 * math.pi * math.degrees(1) ** 2
@@ -102,7 +102,7 @@ def _reach(limit_mag: float, measurements: Measurements, galaxies: Galaxies) -> 
     absmag = galaxies.feature_matrices(["absmag_r"])[0][0]
     z, g_r = redshift_at(distance_mpc), or_else(or_else(galaxies.colour, typical_g_r(absmag)), 0.6)
     here = k_correction(z, g_r, system)
-    seen = observations(prepared(measurements)).measured
+    seen = observed_photometry(prepare_measurements(measurements)).measured
     stated = (seen[key].value for key in (Observable("total_mag", "r"), Observable("mag", "r")) if key in seen)
     mag_r = measurements.filled(first_known(*stated, absmag + 5 * np.log10(distance_mpc) + 25 + here))
     reach = z

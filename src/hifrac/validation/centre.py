@@ -4,8 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hifrac.sky.pairs import angle_arcsec, unit_vectors
-from hifrac.sky.places import parse_place
+from hifrac.sky.positions import angle_arcsec, parse_place, unit_vectors
 
 CENTRE_COLUMN = "centre_deg"
 

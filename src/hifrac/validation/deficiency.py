@@ -7,9 +7,8 @@ import numpy as np
 from scipy import special
 
 from hifrac.catalogues.boundary import to_measurements
-from hifrac.galaxies.features import AS_OBSERVED, ENVIRONMENT
+from hifrac.galaxies.features import AS_OBSERVED, ENVIRONMENT, Galaxies, derive
 from hifrac.galaxies.measurements import EXTRA_COLUMN_PREFIX
-from hifrac.galaxies.properties import Galaxies, derive
 from hifrac.models.model import Model
 from hifrac.models.predictor import forecast_galaxies
 from hifrac.tables.new_columns import CENTRAL_QUANTILES

@@ -7,8 +7,8 @@ import numpy as np
 from hifrac.catalogues.reading import ColumnReading
 from hifrac.errors import HifracError
 from hifrac.fitting.linear import fit_linear
+from hifrac.galaxies.features import Galaxies
 from hifrac.galaxies.measurements import EXTRA_COLUMN_PREFIX
-from hifrac.galaxies.properties import Galaxies
 from hifrac.surveys.survey import Survey
 from hifrac.validation.audit import refuse_leaks
 

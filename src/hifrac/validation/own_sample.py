@@ -13,8 +13,8 @@ from hifrac.catalogues.options import NO_OPTIONS, ReadingOptions
 from hifrac.catalogues.reading import ColumnReading
 from hifrac.errors import HifracError
 from hifrac.fitting.sample import TrainingSample
-from hifrac.galaxies.features import SCALE_FEATURES, needs_of, raw_columns_of
-from hifrac.galaxies.hi import flux_from_log_mhi
+from hifrac.galaxies.features import SCALE_FEATURES, catalogue_needs, extra_column_names
+from hifrac.galaxies.line import flux_from_log_mhi
 from hifrac.galaxies.measurements import EXTRA_COLUMN_PREFIX
 from hifrac.progress import notes
 from hifrac.surveys.join import first_rows, galaxy_numbers
@@ -59,8 +59,8 @@ def read_catalog(
     catalog: Catalog, number: int, depth: StatedDepth, names: Sequence[str], options: ReadingOptions = NO_OPTIONS
 ) -> OwnCatalog:
     """One catalogue, for a model that takes the features `names`."""
-    need = (*needs_of(names), "hi")
-    loaded = load_catalog(catalog, options, raw=raw_columns_of(names), need=need, most_rows=MOST_ROWS)
+    need = (*catalogue_needs(names), "hi")
+    loaded = load_catalog(catalog, options, raw=extra_column_names(names), need=need, most_rows=MOST_ROWS)
     survey = own_survey(loaded, f"table {number}", depth, [name for name in SCALE_FEATURES if name in names])
     if not survey.scored.any():
         raise HifracError(f"No row of {survey.name} has both HI data and the inputs for a prediction.")

@@ -14,7 +14,7 @@ import pyarrow as pa
 from hifrac.catalogues.loading import LoadedCatalog
 from hifrac.catalogues.options import ReadingOptions, takes_reading_options
 from hifrac.errors import HifracError
-from hifrac.galaxies.properties import Galaxies
+from hifrac.galaxies.features import Galaxies
 from hifrac.models.model import Model, load
 from hifrac.models.predictor import provenance_of
 from hifrac.progress import notes

@@ -18,7 +18,7 @@ from hifrac.models.model import Model, load
 from hifrac.models.predictor import provenance_of
 from hifrac.progress import notes
 from hifrac.report.folder import format_for_galaxies
-from hifrac.sky.places import Place
+from hifrac.sky.positions import Place
 from hifrac.surveys.own import StatedDepth, describe_survey, own_survey, selection_is_unknown
 from hifrac.surveys.public import seen_in_training
 from hifrac.surveys.same_galaxy import find_duplicates

@@ -12,7 +12,7 @@ from hifrac.catalogues.loading import load_catalog
 from hifrac.catalogues.matched import ALFALFA
 from hifrac.catalogues.options import ReadingOptions, takes_reading_options
 from hifrac.errors import HifracError
-from hifrac.galaxies.properties import derive
+from hifrac.galaxies.features import derive
 from hifrac.progress import notes
 from hifrac.surveys.alfalfa_match import match_alfalfa
 from hifrac.surveys.counterparts import find_counterparts

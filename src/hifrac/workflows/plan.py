@@ -34,7 +34,7 @@ from hifrac.observing.targets import (
 from hifrac.observing.yields import Yield
 from hifrac.progress import notes
 from hifrac.report.plan_files import check_plan_files, write_plan_files
-from hifrac.sky.places import Place
+from hifrac.sky.positions import Place
 from hifrac.tables.arrow import BATCH_ROWS, to_numpy
 from hifrac.tables.large import StoredRows
 from hifrac.tables.memory import Catalog

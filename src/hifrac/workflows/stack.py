@@ -28,7 +28,7 @@ from hifrac.observing.stack_galaxies import (
 from hifrac.observing.stack_sums import WEIGHTINGS
 from hifrac.observing.targets import parse_fixed_fields
 from hifrac.progress import notes
-from hifrac.sky.places import Place
+from hifrac.sky.positions import Place
 from hifrac.tables.memory import Catalog
 from hifrac.tables.writing import write_table
 from hifrac.totals.groups import DERIVED, Bins, By, Grouping, bins_by_name, groupings_of, whole_sample

@@ -13,7 +13,7 @@ from hifrac import __version__
 from hifrac.catalogues.options import ReadingOptions, takes_reading_options
 from hifrac.errors import HifracError
 from hifrac.fitting.direct_fits import AdaptingLearner, FromScratchLearner, check_adaptable
-from hifrac.galaxies.features import ENVIRONMENT, FEATURES, UNKNOWN_ENVIRONMENT, raw_columns_of
+from hifrac.galaxies.features import ENVIRONMENT, FEATURES, UNKNOWN_ENVIRONMENT, extra_column_names
 from hifrac.galaxies.measurements import EXTRA_COLUMN_PREFIX
 from hifrac.models.file import HEADER_KEY
 from hifrac.models.model import Model, load
@@ -138,7 +138,7 @@ def train(
     ]
     surveys = [one.survey for one in read]
     for one in read:
-        audit_features(one.survey, one.reading, raw_columns_of(names), FROM_HI)
+        audit_features(one.survey, one.reading, extra_column_names(names), FROM_HI)
         _check_selection(one.survey, base.describes == "detections" and not from_scratch, complete)
     joined = join(surveys, names)
     _check_amount(joined, from_scratch, len(features))

@@ -23,7 +23,7 @@ from hifrac.catalogues.terms import (
     within,
 )
 from hifrac.cosmology import LIGHT_SPEED_KMS
-from hifrac.galaxies.filters import USUAL_FILTERS
+from hifrac.galaxies.bands import USUAL_FILTERS
 
 LN_10 = math.log(10)
 _LARGEST_ERROR_MAG = 0.55  # Beyond 2σ a flux is no detection, and its magnitude is biased.

@@ -1,16 +1,45 @@
 import numpy as np
 import pytest
 
-from hifrac.galaxies import hi
-from hifrac.galaxies.detection import beams_covered
+from hifrac.galaxies import line
+from hifrac.galaxies.line import beams_covered
 from hifrac.observing.instruments import FixedDepth, load_telescope, threshold_at_rms
 from hifrac.surveys.alfalfa import signal_to_noise
+
+
+def test_mass_from_flux_and_back():
+    assert line.log_mhi_from_flux(2.0, 100.0, 0.1) == pytest.approx(np.log10(2.356e5 * 100**2 * 2 / 1.21))
+    assert line.flux_from_log_mhi(np.log10(4.712e9 / 1.21), 100.0, 0.1) == pytest.approx(2.0)
+
+
+def test_no_mass_without_a_positive_flux_and_distance():
+    assert np.isnan(line.log_mhi_from_flux([0, -1, np.nan, 1], [10, 10, 10, -5], 0)).all()
+
+
+def test_width_of_a_known_disc():
+    log_half = np.log10(0.5e10)
+    edge_on, inclined = line.log_line_width(log_half, log_half - np.log10(1.33), np.array([0.2, 0.7211103]))
+    assert edge_on == pytest.approx(2.319 - np.log10(1.0256), abs=1e-4)  # ALFALFA's fit, less its typical redshift
+    assert inclined == pytest.approx(edge_on + 0.724 * np.log10(np.sin(np.pi / 4)))
+
+
+def test_missing_inputs_get_typical_values():
+    assert line.log_line_width(np.nan, 9.0, 0.5) == line.log_line_width(9.0, 9.0, 0.5)
+    assert line.log_line_width(9, 9, 0.7) < line.log_line_width(9, 9, np.nan) < line.log_line_width(9, 9, 0.5)
+    assert line.line_width_scatter_dex(0.2) < line.line_width_scatter_dex(np.nan) < line.line_width_scatter_dex(1)
+
+
+@pytest.mark.parametrize("log_mstar", [7.0, 9.0, 11.0, np.nan])
+def test_slope_is_the_derivative_of_the_width(log_mstar):
+    below, above = line.log_line_width(log_mstar, np.array([8.9999, 9.0001]), 0.5)
+    assert line.line_width_slope(log_mstar, 9.0) == pytest.approx((above - below) / 0.0002, abs=1e-6)
+
 
 POINT = FixedDepth(name="no beam", rms_mjy=1.0)
 
 
 def simulated_snr(found, log_mhi, instrument, rms_mjy, log_width_offset=0.0):
-    width = 10 ** (hi.log_line_width(found.log_mstar, log_mhi, found.axis_ratio) + log_width_offset)
+    width = 10 ** (line.log_line_width(found.log_mstar, log_mhi, found.axis_ratio) + log_width_offset)
     beams = beams_covered(found, log_mhi, instrument.beam_arcmin)[0]
     # In frequency: M_HI = 49.7 D_L² S for S in Jy Hz, and a rest-frame km/s is 4738 / (1 + z) Hz.
     flux_jy_hz = 10**log_mhi / (49.726 * found.distance_mpc**2) / beams ** (0.5 if instrument.maps else 1)
@@ -28,7 +57,7 @@ def test_the_threshold_mass_has_the_threshold_snr(galaxies, instrument):
 @pytest.mark.parametrize("rms_mjy", [0.2, 1.0, 3.0])
 def test_the_chance_agrees_with_simulated_observations(knowledge, instrument, rms_mjy):
     known, rng, n = knowledge(), np.random.default_rng(0), 40_000
-    log_mhi, widths = known.mixture.rvs(n, rng)[:, 0], rng.normal(0, hi.line_width_scatter_dex(0.5), n)
+    log_mhi, widths = known.mixture.rvs(n, rng)[:, 0], rng.normal(0, line.line_width_scatter_dex(0.5), n)
     seen = simulated_snr(known.galaxies, log_mhi, instrument, rms_mjy, widths) + rng.normal(size=n) > 5
     chance = known.chance(*threshold_at_rms(known.galaxies, instrument, rms_mjy, 5.0))
     assert chance == pytest.approx(seen.mean(), abs=0.025)

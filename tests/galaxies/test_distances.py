@@ -1,17 +1,36 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+from astropy.coordinates import SkyCoord
 from pytest import approx
 
 import hifrac
 from hifrac.catalogues.boundary import to_measurements
 from hifrac.catalogues.quantities import NO_ENVIRONMENT
 from hifrac.cosmology import LIGHT_SPEED_KMS
+from hifrac.galaxies.features import derive
 from hifrac.galaxies.flags import Flag
-from hifrac.galaxies.properties import derive
 
 VIRGO, COMA = {"ra": 187.0, "dec": 12.8}, {"ra": 194.9, "dec": 27.9}
 VIRGO_MPC = 15.76  # Kourkchi & Tully 2017
+
+
+def galaxies(**columns):
+    arrays = np.broadcast_arrays(*(np.atleast_1d(np.array(value, float)) for value in columns.values()))
+    return derive(to_measurements(dict(zip(columns, arrays, strict=True))))
+
+
+def test_redshifts_go_to_the_cmb_frame_where_there_are_positions():
+    apex = SkyCoord(264.021, 48.253, unit="deg", frame="galactic").icrs
+    found = galaxies(redshift=0.02, ra=[apex.ra.deg, apex.ra.deg + 180, np.nan], dec=[apex.dec.deg, -apex.dec.deg, 0])
+    shift_kms = 70 * (found.distance_mpc[:2] - found.distance_mpc[2])
+    np.testing.assert_allclose(shift_kms, [370, -370], rtol=0.04)
+
+
+def test_a_distance_wins_row_by_row():
+    found = galaxies(redshift=0.004, distance_mpc=[30, np.nan])
+    np.testing.assert_allclose(found.distance_mpc, [30, 17.18], atol=0.01)
+    assert list(found.flags) == [0, Flag.NEARBY]
 
 
 def galaxies_at(place, cz_kms, **columns):

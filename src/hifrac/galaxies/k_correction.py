@@ -1,0 +1,435 @@
+"""The K-correction: from any filters at any redshift, to the luminosity and colours that SDSS would see at rest.
+
+It rests on one model of galaxy spectra, `Spectra`, in which a galaxy is a vector c of independent standard normal
+coefficients. Its AB magnitude through filter f at redshift z is linear in them:
+
+    m_f(z) = μ_f(z) + A_f(z) · c + distance modulus + M_r,    c ~ N(0, I).
+
+So all its magnitudes are jointly Gaussian, and the estimate of the rest-frame ones is a linear function of those that
+were observed. `conversion` works out the matrix of that function, and `photometry.py` applies it to a catalogue's rows.
+The means μ and the loadings A are tabulated at knots of redshift. `python scripts/fit_spectra.py` fits them.
+
+The matrix depends on a row's filters, aperture and knot, and on which bands it has, but not on its magnitudes. Each
+combination of those is a "case". The shapes of arrays are given in these terms:
+
+    cases          the cases that are worked out together
+    2              the knots below and above a case's redshifts
+    observables    the magnitudes and colours that the catalogue has
+    quantities     those in `REST_FRAME`
+    1 + terms      a mean, and then a loading for each coefficient in c
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, lru_cache
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from hifrac.galaxies.bands import APERTURES, BANDS, COLOURS, SYSTEMS, USUAL_FILTERS
+
+SHIPPED_SPECTRA = Path(__file__).with_name("spectra.safetensors")
+MAX_REDSHIFT = 0.5
+REDSHIFT_STEP = 0.025
+REDSHIFT_KNOTS = np.linspace(0, MAX_REDSHIFT, round(MAX_REDSHIFT / REDSHIFT_STEP) + 1)
+
+# The features that come from photometry, in SDSS's filters at z = 0, and the indices of three of them.
+REST_FRAME = ("absmag_r", *COLOURS)
+ABSMAG_R, U_R, G_R = map(REST_FRAME.index, ("absmag_r", "u_r", "g_r"))
+# Their errors in the training surveys, in magnitudes, which the models have learnt as scatter.
+USUAL_ERRORS_MAG = np.array([0.05, *(colour.usual_error for colour in COLOURS.values())])
+# The mean change in log M_HI for an error of 1 mag in each, if it moves the luminosity and all the colours together.
+MASS_DEX_PER_MAG = np.array([{"absmag_r": -0.25, "g_r": -2.5}.get(name, 0) for name in REST_FRAME])
+
+# The prior variance of a galaxy's overall brightness, in mag². It is large enough to be flat.
+BRIGHTNESS_VARIANCE = 1e6
+# The largest share of its prior variance that the data may leave in a colour that counts as measured.
+FIRST_COLOUR_SHARE = 0.8
+FURTHER_COLOUR_SHARE = 0.4
+# Each colour is taken to vary by at least this much when all the others are fixed.
+SMALLEST_DETAIL_MAG = 0.012
+# Where several colours would do, g−r is favoured by this factor, since the models know it best.
+_COLOUR_HANDICAPS = np.array([0.3 if name == "g_r" else 1 for name in COLOURS])
+# At one g−r, catalogues' u−r differ from SDSS's by this much. So may a rest-frame u that comes from other bands.
+U_CALIBRATION_MAG = 0.1
+# An error of conversion under this share of the usual error adds nothing to the scatter that a model has learnt.
+NEGLIGIBLE_SHARE = 0.7
+# A row with no colour has this share of its aperture's error, since only its luminosity can be off.
+COLOURLESS_APERTURE_SHARE = 0.4
+
+MOST_CACHED_CASES = 200
+CASES_AT_ONCE = 512
+
+ObservableKind = Literal["absmag", "total_mag", "mag", "colour"]
+# The kinds need not share an aperture, so no colour is taken across two. A row's first kind gives its luminosity.
+MAGNITUDE_KINDS: tuple[ObservableKind, ...] = ("absmag", "total_mag", "mag")
+
+
+# The model of spectra
+
+
+@dataclass(frozen=True)
+class Aperture:
+    """The correction from one catalogue's way of measuring galaxies to SDSS's."""
+
+    # Each of the REST_FRAME quantities gains shift + slope × (g−r).
+    shift: tuple[float, ...] = (0.0,) * len(REST_FRAME)
+    slope: tuple[float, ...] = (0.0,) * len(REST_FRAME)
+    # The error in log M_HI that this correction leaves, which all the catalogue's rows share.
+    error_dex: float = 0.0
+    # This is added to log R50, since a catalogue that finds more light finds a larger half-light radius too.
+    size_dex: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Spectra:
+    """The model of galaxy spectra, and each catalogue's aperture."""
+
+    # μ and A for each filter curve, shaped (knots, 1 + terms).
+    magnitudes: dict[str, np.ndarray]
+    apertures: dict[str, Aperture]
+
+    @cached_property
+    def features(self) -> np.ndarray:
+        """μ and A of the REST_FRAME quantities as SDSS would see them at each knot: (knots, quantities, 1 + terms)."""
+
+        def sdss_magnitude(band: str) -> np.ndarray:
+            table = self.magnitudes[USUAL_FILTERS[band].curve].astype(float)
+            table[:, 0] -= USUAL_FILTERS[band].ab_offset_mag
+            return table
+
+        colours = [sdss_magnitude(colour.blue) - sdss_magnitude(colour.red) for colour in COLOURS.values()]
+        return np.stack([sdss_magnitude("r"), *colours], axis=1)
+
+    def to_bytes(self) -> bytes:
+        """Return the contents of the file that `shipped_spectra` reads."""
+        apertures = json.dumps({name: vars(aperture) for name, aperture in self.apertures.items()})
+        arrays = {curve: np.ascontiguousarray(table, np.float32) for curve, table in self.magnitudes.items()}
+        return safetensors.numpy.save(arrays, {"apertures": apertures})
+
+
+@cache
+def shipped_spectra() -> Spectra:
+    with safetensors.safe_open(SHIPPED_SPECTRA, framework="numpy") as file:
+        magnitudes = {curve: file.get_tensor(curve) for curve in file.keys()}  # noqa: SIM118 (not a dict)
+        apertures = json.loads(file.metadata()["apertures"])
+    return Spectra(magnitudes, {name: Aperture(**fields) for name, fields in apertures.items()})
+
+
+def colour_at(name: str, g_r: np.ndarray) -> np.ndarray:
+    """Return the mean of the named rest-frame colour among galaxies of this g−r, by regression in the model."""
+    colour_model = shipped_spectra().features[0, REST_FRAME.index(name)]
+    g_r_model = shipped_spectra().features[0, G_R]
+    slope = colour_model[1:] @ g_r_model[1:] / (g_r_model[1:] @ g_r_model[1:])
+    return float(colour_model[0]) + float(slope) * (g_r - float(g_r_model[0]))
+
+
+def typical_g_r(absmag_r: np.ndarray) -> np.ndarray:
+    """Return the rest-frame g−r to assume for a galaxy of which only the luminosity is known."""
+    return (0.55 - 0.07 * (np.asarray(absmag_r) + 19)).clip(0.3, 0.8)
+
+
+# The conversion to the rest frame
+
+
+class Observable(NamedTuple):
+    """A column of photometry: one kind of magnitude in `band`, or the colour `band` − `red_band`."""
+
+    kind: ObservableKind
+    band: str
+    red_band: str = ""
+
+
+class PhotometryCases(NamedTuple):
+    """All that a row's conversion depends on, with one entry for each case."""
+
+    system: np.ndarray  # an index into SYSTEMS
+    aperture: np.ndarray  # an index into APERTURES
+    knot: np.ndarray  # the index of the knot below the redshift
+    has_observable: np.ndarray  # (cases, observables)
+
+
+class Conversion(NamedTuple):
+    """How to convert the rows of each case, and how well that can be done. Every array's first axis is the case."""
+
+    # These take (observables, 1) to the quantities, followed by the best estimate of g−r. The constant is NaN for a
+    # quantity that the case does not measure. The shape is (cases, 2, quantities + 1, observables + 1).
+    matrices: np.ndarray
+    # The error of the conversion itself, or 0 where it is negligible: (cases, quantities).
+    errors_mag: np.ndarray
+    # Whether the luminosity comes out as an apparent magnitude, which still needs the distance modulus.
+    is_apparent: np.ndarray
+    # How the luminosity depends on the true g−r, in a case that has no colour; otherwise 0.
+    absmag_per_g_r: np.ndarray
+    # The error in log M_HI from an error of 1 in E(B−V), and that from the aperture.
+    dex_per_ebv: np.ndarray
+    aperture_error_dex: np.ndarray
+
+
+class _RestFramePosterior(NamedTuple):
+    """The posterior of the quantities x, given the observables y. The variances are means over the two knots."""
+
+    prior_mean: np.ndarray  # ν: (cases, 2, quantities)
+    update: np.ndarray  # (G, −G μ), which takes (y, 1) to E[x | y] − ν: (cases, 2, quantities, observables + 1)
+    variance: np.ndarray  # (cases, quantities)
+    absmag_g_r_covariance: np.ndarray  # (cases,)
+
+    @property
+    def gains(self) -> np.ndarray:
+        return self.update[..., :-1]
+
+
+def conversion(
+    spectra: Spectra, observables: Sequence[Observable], cases: PhotometryCases, frame_knot: int
+) -> Conversion:
+    """Return each case's conversion from its observables to the REST_FRAME quantities.
+
+    A galaxy is K-corrected to the redshift of `frame_knot`, which is 0 for the rest frame, or left at its own if that
+    is lower. The steps are:
+
+    1. Choose the observables to use, so that no information counts twice.
+    2. Find the Gaussian posterior of the quantities, given those observables.
+    3. Decide which colours the observables really measure. The others stay unknown.
+    4. Take the prior out of each measured colour, since the network that receives it applies its own.
+    5. Correct for the catalogue's aperture.
+    """
+    is_used = _independent_observables(observables, cases.has_observable)
+    is_of_kind = np.array([[observable.kind == kind for kind in MAGNITUDE_KINDS] for observable in observables])
+    is_used_of_kind = is_used[..., None] & is_of_kind  # (cases, observables, kinds)
+    has_kind = is_used_of_kind.any(axis=1)
+    has_luminosity = has_kind.any(axis=1)
+
+    knots = cases.knot[:, None] + np.arange(2)
+    posterior = _posterior(
+        observable_model=_observable_model(spectra, observables, cases.system, knots),
+        quantity_model=spectra.features[np.minimum(knots, frame_knot)],
+        noise_variance=_noise_variances(observables),
+        is_used=is_used,
+        is_used_of_kind=is_used_of_kind,
+    )
+
+    colour_loadings = spectra.features[0, 1:, 1:]
+    colour_covariance = colour_loadings @ colour_loadings.T
+    # Each kind of magnitude spends one observable on its zero point.
+    most_colours = is_used.sum(axis=1) - has_kind.sum(axis=1)
+    is_colour_measured = _measured_colours(colour_covariance, posterior.variance[:, 1:], most_colours)
+    has_colour = is_colour_measured.any(axis=1)
+    is_measured = np.column_stack([has_luminosity, is_colour_measured])
+
+    matrices, variance = _without_prior(posterior, colour_covariance.diagonal(), is_colour_measured)
+    variance[:, U_R] += _u_calibration_error_mag(observables, posterior.gains) ** 2
+    is_significant = is_measured & (variance > (NEGLIGIBLE_SHARE * USUAL_ERRORS_MAG) ** 2)
+
+    apertures = [spectra.apertures[APERTURES[index]] for index in cases.aperture]
+    aperture_error_dex = [aperture.error_dex for aperture in apertures]
+    matrices = _in_sdss_aperture(matrices, apertures)
+    matrices[..., -1] += np.where(np.column_stack([is_measured, has_colour]), 0, np.nan)[:, None]
+
+    absmag_per_g_r = posterior.absmag_g_r_covariance / posterior.variance[:, G_R]
+    dex_per_observable = MASS_DEX_PER_MAG @ posterior.gains[:, 0]
+    return Conversion(
+        matrices=matrices,
+        errors_mag=np.where(is_significant, np.sqrt(variance), 0).astype(np.float32),
+        is_apparent=has_kind.argmax(axis=1) != MAGNITUDE_KINDS.index("absmag"),
+        absmag_per_g_r=np.where(has_luminosity & ~has_colour, absmag_per_g_r, 0),
+        dex_per_ebv=abs((dex_per_observable * _extinction_per_ebv(observables)[cases.system]).sum(axis=1)),
+        aperture_error_dex=np.where(has_colour, 1, COLOURLESS_APERTURE_SHARE) * aperture_error_dex,
+    )
+
+
+def _independent_observables(observables: Sequence[Observable], has_observable: np.ndarray) -> np.ndarray:
+    """Return which observables each case uses, shaped (cases, observables).
+
+    A stated colour wins over the difference of its two magnitudes, so the band farther from r is dropped. Apparent
+    colours win over those of absolute or total magnitudes, of which only the first, the nearest to r, is then kept.
+    """
+    is_used = has_observable.copy()
+    kinds = np.array([observable.kind for observable in observables])
+    mag_index = {observable.band: index for index, observable in enumerate(observables) if observable.kind == "mag"}
+    for index, (kind, band, red_band) in enumerate(observables):
+        if kind == "colour" and band in mag_index and red_band in mag_index:
+            nearer, farther = sorted((band, red_band), key=lambda name: BANDS[name].distance_from_r)
+            is_used[:, mag_index[farther]] &= ~(has_observable[:, index] & has_observable[:, mag_index[nearer]])
+    has_stated_colour = has_observable[:, kinds == "colour"].any(axis=1)
+    has_apparent_colour = has_stated_colour | (has_observable[:, kinds == "mag"].sum(axis=1) > 1)
+    for kind in "absmag", "total_mag":
+        is_first = has_observable[:, kinds == kind].cumsum(axis=1) == 1
+        is_used[:, kinds == kind] &= is_first | ~has_apparent_colour[:, None]
+    return is_used
+
+
+def _observable_model(
+    spectra: Spectra, observables: Sequence[Observable], system: np.ndarray, knots: np.ndarray
+) -> np.ndarray:
+    """Return μ and A of the observables, on the catalogue's own scale: (cases, 2, observables, 1 + terms)."""
+    model = np.zeros((*knots.shape, len(observables), spectra.features.shape[-1]))
+    for system_index in np.unique(system):
+        filters = list(SYSTEMS.values())[system_index]
+        in_system = system == system_index
+        for index, (kind, band, red_band) in enumerate(observables):
+            for name, sign in [(band, 1), (red_band, -1)] if red_band else [(band, 1)]:
+                table = spectra.magnitudes[filters[name].curve]
+                # An absolute magnitude is in the rest frame already.
+                model[in_system, :, index] += sign * (table[0] if kind == "absmag" else table[knots[in_system]])
+                model[in_system, :, index, 0] -= sign * filters[name].ab_offset_mag
+    return model
+
+
+def _noise_variances(observables: Sequence[Observable]) -> np.ndarray:
+    """Return each observable's usual variance. A row's own errors are propagated later, and set no weights."""
+    return np.array([sum(BANDS[band].usual_error ** 2 for band in bands if band) for _, *bands in observables])
+
+
+def _posterior(
+    observable_model: np.ndarray,
+    quantity_model: np.ndarray,
+    noise_variance: np.ndarray,
+    is_used: np.ndarray,
+    is_used_of_kind: np.ndarray,
+) -> _RestFramePosterior:
+    """Return the posterior of the quantities x, given the observables y, for each case and at both its knots.
+
+        y = μ + A c + Z b + ε,    c ~ N(0, I),    b ~ N(0, V I),    ε ~ N(0, N),
+        x = ν + B c + L b.
+
+    The vector b has the galaxy's overall brightness in each kind of magnitude, and its variance V is so large that it
+    is free. Z is 1 where an observable is of that kind, and so is 0 for a colour. L adds the brightness in the case's
+    first kind to M_r, and nothing to the colours. Gaussian conditioning then gives
+
+        E[x | y]   = ν + G (y − μ),    G = Cov(x, y) Cov(y)⁻¹ = (B Aᵀ + V L Zᵀ) (A Aᵀ + N + V Z Zᵀ)⁻¹,
+        Cov(x | y) = R Rᵀ + G N Gᵀ,    R = G A − B.
+
+    An observable that is not used has zeros in A and Z, and so gets no weight in G.
+
+    Parameters
+    ----------
+    observable_model : (cases, 2, observables, 1 + terms)
+        μ and A.
+    quantity_model : (cases, 2, quantities, 1 + terms)
+        ν and B.
+    noise_variance : (observables,)
+        The diagonal of N.
+    is_used : (cases, observables)
+    is_used_of_kind : (cases, observables, kinds)
+        Z.
+    """
+    loadings = np.where(is_used[:, None, :, None], observable_model[..., 1:], 0)  # A
+    quantity_loadings = quantity_model[..., 1:]  # B
+    share_a_kind = is_used_of_kind @ is_used_of_kind.mT  # Z Zᵀ
+    first_kind = is_used_of_kind.any(axis=1).argmax(axis=1)
+    is_of_first_kind = is_used_of_kind[np.arange(len(is_used)), :, first_kind]  # M_r's row of L Zᵀ
+
+    covariance = loadings @ loadings.mT + np.diag(noise_variance) + BRIGHTNESS_VARIANCE * share_a_kind[:, None]
+    cross_covariance = quantity_loadings @ loadings.mT
+    cross_covariance[:, :, ABSMAG_R] += BRIGHTNESS_VARIANCE * is_of_first_kind[:, None]
+    gains = np.linalg.solve(covariance, cross_covariance.mT).mT  # G
+
+    residuals = gains @ loadings - quantity_loadings  # R
+    return _RestFramePosterior(
+        prior_mean=quantity_model[..., 0],
+        update=np.concatenate([gains, -(gains @ observable_model[..., :1])], axis=-1),
+        variance=((residuals**2).sum(axis=-1) + gains**2 @ noise_variance).mean(axis=1),
+        # This serves only cases with no colour, whose g−r takes no noise from the observables.
+        absmag_g_r_covariance=(residuals[:, :, ABSMAG_R] * residuals[:, :, G_R]).sum(axis=-1).mean(axis=1),
+    )
+
+
+def _measured_colours(
+    prior_covariance: np.ndarray, posterior_variance: np.ndarray, most_colours: np.ndarray
+) -> np.ndarray:
+    """Return which colours each case measures. The result and `posterior_variance` are shaped (cases, colours).
+
+    A network takes its colours as separate evidence, so one that only follows from the others must stay unknown.
+    Colours are therefore chosen one at a time, up to `most_colours`. Each one's posterior variance is compared with
+    its prior variance given the colours chosen so far, and that with the least ratio is next. It qualifies if the
+    ratio is small, or if it is known to better than its usual error.
+    """
+    n_cases, n_colours = posterior_variance.shape
+    case = np.arange(n_cases)
+    is_chosen = np.zeros((n_cases, n_colours), bool)
+    is_precise = posterior_variance < USUAL_ERRORS_MAG[1:] ** 2
+    covariance = np.repeat([prior_covariance + SMALLEST_DETAIL_MAG**2 * np.eye(n_colours)], n_cases, axis=0)
+    for step in range(min(n_colours, most_colours.max())):
+        prior_variance = np.maximum(covariance.diagonal(axis1=1, axis2=2), 1e-12)  # A chosen colour has none left.
+        ratio = posterior_variance / prior_variance
+        qualifies = ~is_chosen & (is_precise | (ratio < (FURTHER_COLOUR_SHARE if step else FIRST_COLOUR_SHARE)))
+        best = np.where(qualifies, ratio * _COLOUR_HANDICAPS, np.inf).argmin(axis=1)
+        is_taken = (step < most_colours) & qualifies[case, best]
+        is_chosen[case, best] |= is_taken
+        # Condition the prior on the new colour k: C ← C − C_k C_kᵀ / C_kk.
+        explained = np.where(is_taken[:, None], covariance[case, best], 0) / np.sqrt(prior_variance[case, best, None])
+        covariance -= explained[:, :, None] * explained[:, None]
+    return is_chosen
+
+
+def _without_prior(
+    posterior: _RestFramePosterior, colour_prior_variance: np.ndarray, is_colour_measured: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the matrices of `Conversion` before any aperture, and the quantities' variances as measurements.
+
+    A posterior mean is shrunk towards the prior's by the factor s = 1 − (posterior variance) / (prior variance). The
+    measurement that would give the same posterior is ν + G (y − μ) / s, and its variance is the posterior's over s.
+    The luminosity's prior is flat, so its s is 1. The matrices' last row is the posterior mean of g−r, left shrunk.
+    """
+    shrinkage = np.ones(posterior.variance.shape)
+    shrinkage[:, 1:] = np.where(is_colour_measured, 1 - posterior.variance[:, 1:] / colour_prior_variance, 1)
+    matrices = _with_g_r_again(posterior.update, axis=2)
+    matrices[:, :, :-1] /= shrinkage[:, None, :, None]
+    matrices[..., -1] += _with_g_r_again(posterior.prior_mean, axis=2)
+    return matrices, posterior.variance / shrinkage
+
+
+def _with_g_r_again(by_quantity: np.ndarray, axis: int) -> np.ndarray:
+    """Return a copy with g−r repeated after the last quantity, as the rows of the matrices have it."""
+    return by_quantity.take([*range(len(REST_FRAME)), G_R], axis=axis)
+
+
+def _u_calibration_error_mag(observables: Sequence[Observable], gains: np.ndarray) -> np.ndarray:
+    """Return each case's extra error in u−r, which grows as less of the rest-frame u comes from the observed u."""
+    weight_on_u = gains[:, :, U_R] @ np.array([observable.band == "u" for observable in observables])
+    return U_CALIBRATION_MAG * (1 - weight_on_u).mean(axis=1).clip(0, 1)
+
+
+def _in_sdss_aperture(matrices: np.ndarray, apertures: Sequence[Aperture]) -> np.ndarray:
+    """Return matrices whose every output has gained shift + slope × (g−r), from each case's aperture."""
+    shift = _with_g_r_again(np.array([aperture.shift for aperture in apertures]), axis=1)
+    slope = _with_g_r_again(np.array([aperture.slope for aperture in apertures]), axis=1)
+    matrices = matrices + slope[:, None, :, None] * matrices[:, :, -1:]
+    matrices[..., -1] += shift[:, None]
+    return matrices
+
+
+def _extinction_per_ebv(observables: Sequence[Observable]) -> np.ndarray:
+    """Return A / E(B−V), shaped (systems, observables). It is 0 for those that hifrac does not deredden."""
+    is_dereddened = [observable.kind in ("mag", "total_mag") for observable in observables]
+    per_ebv = [[filters[band].extinction_per_ebv for _, band, _ in observables] for filters in SYSTEMS.values()]
+    return np.where(is_dereddened, per_ebv, 0)
+
+
+# Speed
+
+
+def cached_conversion(
+    spectra: Spectra, observables: Sequence[Observable], cases: PhotometryCases, frame_knot: int
+) -> Conversion:
+    """Return `conversion`, from a cache if the cases are few, and otherwise in blocks that limit the memory used."""
+    n_cases = len(cases.knot)
+    if n_cases <= MOST_CACHED_CASES:  # One chunk of a catalogue after another has the same cases.
+        hashable_cases = tuple(tuple(field.ravel().tolist()) for field in cases)
+        return _conversion_of_tuples(spectra, tuple(observables), hashable_cases, frame_knot)
+    blocks = []
+    for start in range(0, n_cases, CASES_AT_ONCE):
+        block = PhotometryCases(*(field[start : start + CASES_AT_ONCE] for field in cases))
+        blocks.append(conversion(spectra, observables, block, frame_knot))
+    return Conversion(*map(np.concatenate, zip(*blocks, strict=True)))
+
+
+@lru_cache(maxsize=32)
+def _conversion_of_tuples(spectra: Spectra, observables: tuple, hashable_cases: tuple, frame_knot: int) -> Conversion:
+    system, aperture, knot, has_observable = map(np.array, hashable_cases)
+    cases = PhotometryCases(system, aperture, knot, has_observable.reshape(len(knot), -1))
+    return conversion(spectra, observables, cases, frame_knot)
