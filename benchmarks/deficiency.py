@@ -11,11 +11,17 @@ from benchmarks.held_out import folds, survey
 from benchmarks.markdown import run_parts, show
 from hifrac.surveys.download import fetch
 from hifrac.surveys.training_set import load_training_set
-from hifrac.validation.censored import censored_mean
-from hifrac.validation.classical import CLASSICAL_FEATURES, STAND_INS, shipped_refit
-from hifrac.validation.classical_fit import VIRGO, fit_classical, in_the_field, spirals_with_d25
-from hifrac.validation.deficiency import from_size_and_luminosity
-from hifrac.validation.deficiency_groups import DEFAULT_CAP_DEX, LOOKS_POOR_DEX
+from hifrac.validation.deficiency import DEFAULT_CAP_DEX, LOOKS_POOR_DEX, censored_mean
+from hifrac.validation.expected_mass import (
+    CLASSICAL_FEATURES,
+    D25_PROXIES,
+    VIRGO_SURVEY,
+    expected_from_model,
+    field_galaxies,
+    fit_classical,
+    shipped_classical_relation,
+    spirals_with_d25,
+)
 
 M87 = "12:30:49.4", "+12:23:28"
 EDGES_DEG = (0, 2, 4, 6, 9, 17)
@@ -79,11 +85,15 @@ def simulated() -> None:
     for name in "evcc", "eco", "xgass":
         real = survey(name)
         galaxies, mixture = real.galaxies, model.forecast(real.measurements).mixture
-        expected = from_size_and_luminosity(model, galaxies, real.scored).log_mhi
+        expected = expected_from_model(model, galaxies, real.scored).log_mhi
         limit = np.fmax(galaxies.log_mstar + XGASS_LOG_GS, XGASS_LOG_MHI) if name == "xgass" else galaxies.log_mhi_limit
         known = np.isfinite(expected + limit + mixture.mean())
         true = expected[known] - mixture[known].rvs(N_REPEATS, rng)
-        seen = expected - limit, real.softness_dex + 0 * limit, expected - mixture.median() > LOOKS_POOR_DEX
+        seen = (
+            expected - limit,
+            np.broadcast_to(real.softness_dex, len(limit)),
+            expected - mixture.median() > LOOKS_POOR_DEX,
+        )
         rows += [[name, *_repeated(true, *(part[known] for part in seen), n)] for n in (200, 5000)]
     header = ["Like", "Galaxies", "Detected", "True mean", "Bias of detections", "Bias of ours", "Marked as a bound"]
     show("Simulated surveys", [*header, "Right within 2σ"], rows)
@@ -95,16 +105,16 @@ def refit() -> None:
     everything = np.concatenate([*data.galaxy_ids.values()])
     withheld = {"d25 type": [], "d25": ["t_type"]}
     withheld |= {
-        f"{name} type": sorted({*CLASSICAL_FEATURES} - {*inputs, "t_type"}) for name, inputs in STAND_INS.items()
+        f"{name} type": sorted({*CLASSICAL_FEATURES} - {*inputs, "t_type"}) for name, inputs in D25_PROXIES.items()
     }
-    masses, sizes = {basis: [] for basis in withheld}, {name: [] for name in STAND_INS}
+    masses, sizes = {basis: [] for basis in withheld}, {name: [] for name in D25_PROXIES}
     for fold in folds():
         fitted, others = fit_classical(data, fold.ids), np.setdiff1d(everything, fold.ids)
         spirals = spirals_with_d25(data.population(others))
-        for name, inputs in STAND_INS.items():
+        for name, inputs in D25_PROXIES.items():
             measured, *given = spirals.with_features(["log_d25_kpc", *inputs]).values
             sizes[name] += [*(fitted.log_d25_kpc[name].at(*given) - measured)]
-        field = in_the_field(spirals_with_d25(data.population(np.union1d(others, data.galaxy_ids[VIRGO]))))
+        field = field_galaxies(spirals_with_d25(data.population(np.union1d(others, data.galaxy_ids[VIRGO_SURVEY]))))
         # The same galaxies on every basis.
         field = field[np.isfinite(field.with_features(CLASSICAL_FEATURES).values).all(axis=0)]
         values, seen = field.with_features(CLASSICAL_FEATURES).values, field.seen
@@ -120,9 +130,9 @@ def refit() -> None:
         in_size = np.array(sizes.get(basis.removesuffix(" type"), [0]))
         rows.append([basis, len(pairs), f"{mean:+.2f}", f"{scatter:.2f}", f"{np.sqrt(np.nanmean(in_size**2)):.2f}"])
     show("Held-out field spirals", ["Basis", "Galaxies", "Mean deficiency", "Scatter", "Error in log D25"], rows)
-    planes = shipped_refit().log_mhi.items()
     rows = [
-        [name, p.n_galaxies, f"{p.intercept:.2f}", f"{p.slopes[0]:.2f}", f"{p.scatter_dex:.2f}"] for name, p in planes
+        [name, line.n_galaxies, f"{line.intercept:.2f}", f"{line.slopes[0]:.2f}", f"{line.scatter_dex:.2f}"]
+        for name, line in shipped_classical_relation().log_mhi.items()
     ]
     show("The shipped log M_HI = a + b log D25", ["Type", "Galaxies", "a", "b", "Scatter"], rows)
 
@@ -136,7 +146,7 @@ def reference() -> None:
         for basis, scale in ("absmag_r", galaxies.features["absmag_r"]), ("log_mstar", galaxies.log_mstar):
             given = {basis: scale, "r50_kpc": galaxies.r50_kpc, "distance_mpc": galaxies.distance_mpc}
             plain = model.forecast({key: values[massive] for key, values in given.items()})
-            ours = from_size_and_luminosity(model, plain.galaxies, np.ones(massive.sum(), bool))
+            ours = expected_from_model(model, plain.galaxies, np.ones(massive.sum(), bool))
             low, median, high = plain.mixture.ppf([[0.16], [0.5], [0.84]])
             cells = np.nanmin(median), np.nanmin(ours.log_mhi), np.nanmedian(ours.log_mhi - median)
             widths = np.nanmax(high - low) / 2, np.nanmax(ours.scatter_dex)

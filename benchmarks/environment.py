@@ -18,7 +18,7 @@ from hifrac.models.model import Model
 from hifrac.sky.maps import LARGEST_ENVIRONMENT_ERROR, shipped_map, sky_cell
 from hifrac.sky.positions import unit_vectors
 from hifrac.surveys.nearby_groups import read_2mpp, read_measured_groups
-from hifrac.validation.selection import detection_chance
+from hifrac.validation.scores import detection_chance
 
 # Ranges of RA, which part Virgo down the middle. Choices were made on the first, with Abell 1367; Coma is in the other.
 REGIONS = {"validation": (130.0, 187.0), "test": (187.0, 240.0)}

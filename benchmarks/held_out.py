@@ -27,7 +27,7 @@ FOLD_SEED = 21
 FIRST_DEALT = ("xgass", "resolve", "sdss_lowz", "eco", "durbala")
 # Every choice in the recipe was made on the first folds. The others were scored only once it was fixed.
 N_VALIDATION_FOLDS = 2
-FITTING_CODE = ("distributions", "networks", "fitting")
+FITTING_CODE = ("models", "fitting")
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ import numpy as np
 from pyarrow import csv
 
 from hifrac.models.mixture import Mixture
-from hifrac.report.diagnostics import scores_table
+from hifrac.report.scores import scores_table
 from hifrac.surveys.download import fetch
 from hifrac.validation.scores import score_galaxies
 from hifrac.validation.summary import summarise

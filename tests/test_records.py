@@ -18,13 +18,13 @@ from hifrac.observing.plan_table import PLAN_COLUMNS
 from hifrac.observing.stack_findings import STACK_COLUMNS
 from hifrac.observing.stack_sums import WEIGHTINGS
 from hifrac.observing.targets import RANKINGS
-from hifrac.report.folder import FORMATS
+from hifrac.report.folder import TABLE_FORMATS
 from hifrac.surveys.counterparts import MatchFlag
 from hifrac.surveys.outputs import ALFALFA_COLUMNS, HI_CATALOG_COLUMNS
 from hifrac.surveys.public import PUBLIC_SURVEYS
 from hifrac.tables.new_columns import Flags
 from hifrac.totals.outputs import CENSUS_COLUMNS
-from hifrac.validation.outputs import EVALUATION_COLUMNS
+from hifrac.validation.deficiency import EVALUATION_COLUMNS
 
 DOCS = Path(__file__).parent.parent / "docs"
 
@@ -66,9 +66,9 @@ def test_the_manual_lists_each_band():
     [
         ("predict", SHIPPED),
         ("train", RECIPES),
-        ("census", FORMATS),
-        ("evaluate", FORMATS),
-        ("stack", [*FORMATS, *WEIGHTINGS]),
+        ("census", TABLE_FORMATS),
+        ("evaluate", TABLE_FORMATS),
+        ("stack", [*TABLE_FORMATS, *WEIGHTINGS]),
         ("plan", RANKINGS),
     ],
 )

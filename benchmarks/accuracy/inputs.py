@@ -25,9 +25,9 @@ from hifrac.cosmology import LIGHT_SPEED_KMS
 from hifrac.galaxies.features import Galaxies
 from hifrac.galaxies.measurements import Measurements
 from hifrac.models.mixture import Mixture
-from hifrac.report.diagnostics import reliability_figure
+from hifrac.report.scores import reliability_figure
 from hifrac.report.style import save_figure
-from hifrac.validation.summary import by_bins, summarise
+from hifrac.validation.summary import summarise, summarise_in_bins
 
 FIGURES = Path(__file__).parents[2] / "docs" / "figures"
 BLUE_G_R = 0.55
@@ -55,7 +55,7 @@ def thirds() -> None:
     for name, title in DEEP_SURVEYS.items():
         result = scored(name)
         for label, quantity in _quantities(result.galaxies).items():
-            coverages = (part.summary["coverage68"] for part in by_bins(result.scores, quantity))
+            coverages = (part.summary["coverage68"] for part in summarise_in_bins(result.scores, quantity))
             rows.append([title, label, *(f"{c.value:.1%} ± {(c.high - c.low) / 2:.1%}" for c in coverages)])
     show("Coverage of the 68% interval, with its 95% sampling error", ["Survey", "By", "Low", "Middle", "High"], rows)
 
@@ -106,8 +106,8 @@ def redshift_trend() -> None:
     rows = []
     for name, title in DEEP_SURVEYS.items():
         result = scored(name)
-        bins = by_bins(result.scores, result.galaxies.cz_kms / LIGHT_SPEED_KMS)
-        rows.append([title, *(f"{b.summary['mean_pit']:.2f} at z = {b.centre:.3f}" for b in bins)])
+        bins = summarise_in_bins(result.scores, result.galaxies.cz_kms / LIGHT_SPEED_KMS)
+        rows.append([title, *(f"{b.summary['mean_pit']:.2f} at z = {b.median:.3f}" for b in bins)])
     show("Mean PIT by redshift", ["Survey", "Near", "Middle", "Far"], rows)
 
 

@@ -12,9 +12,8 @@ from hifrac.galaxies.features import Galaxies, derive
 from hifrac.galaxies.measurements import Measurements
 from hifrac.models.mixture import Mixture
 from hifrac.models.model import Model
-from hifrac.validation.calibration import reliability
 from hifrac.validation.scores import GalaxyScores, score_galaxies
-from hifrac.validation.summary import summarise
+from hifrac.validation.summary import reliability, summarise
 
 DEEP_SURVEYS = {"xgass": "xGASS", "resolve": "RESOLVE"}
 # Below and Above are the shares on each side of the 95% interval.

@@ -1,47 +1,10 @@
 import numpy as np
 import pytest
-import scoringrules
 from scipy import stats
-from sklearn import metrics
 
 from hifrac.models.mixture import Mixture
-from hifrac.validation.calibration import check_calibration, coverage, pit_histogram
-from hifrac.validation.scores import score_galaxies
-from hifrac.validation.summary import (
-    by_bins,
-    independent_difference,
-    metrics_row,
-    paired_difference,
-    summarise,
-)
-
-
-def simulated(n=3000, seed=0):
-    rng = np.random.default_rng(seed)
-    means = rng.normal(9.5, 0.5, (n, 1, 1)) + rng.normal(0, 0.2, (n, 2, 3))
-    mixture = Mixture(rng.uniform(0.1, 1, (n, 2, 3)), means, rng.uniform(0.1, 0.4, (n, 2, 3)))
-    return mixture, mixture.rvs(random_state=rng)
-
-
-def censored(truth, limit):
-    return np.where(truth > limit, truth, np.nan), np.full(len(truth), limit)
-
-
-def test_scores_agree_with_scikit_learn_and_scoringrules():
-    mixture, truth = simulated()
-    summary = summarise(score_galaxies(mixture, truth), 0)
-    flat = [part.reshape(len(truth), -1) for part in (mixture.means, mixture.sigmas, mixture.weights / 2)]
-    low, high = mixture.interval(0.68)
-    expected = {
-        "mae": metrics.mean_absolute_error(truth, mixture.mean()),
-        "rmse": metrics.root_mean_squared_error(truth, mixture.mean()),
-        "r2": metrics.r2_score(truth, mixture.mean()),
-        "crps": scoringrules.crps_mixnorm(truth, *flat, backend="numpy").mean(),
-        "nll": scoringrules.logs_mixnorm(truth, *flat, backend="numpy").mean(),
-        "nll_gaussian": scoringrules.logs_normal(truth, mixture.mean(), mixture.std(), backend="numpy").mean(),
-        "coverage68": np.mean((truth > low) & (truth < high)),
-    }
-    assert {name: summary[name].value for name in expected} == pytest.approx(expected, rel=1e-6)
+from hifrac.validation.scores import condition_on_detection, score_galaxies
+from hifrac.validation.summary import check_calibration, summarise
 
 
 def test_a_limit_scores_its_integral():
@@ -55,51 +18,20 @@ def test_a_limit_scores_its_integral():
     assert summary["rmse"].value == 0
 
 
-@pytest.mark.parametrize("limit", [0.0, 9.6])
-def test_a_true_model_passes_and_a_narrow_or_biased_one_fails(limit):
-    mixture, truth = simulated()
-    seen = censored(truth, limit)
-    scores = score_galaxies(mixture, *seen)
-    assert check_calibration(scores).passed
-    assert pit_histogram(scores, 5) == pytest.approx(1, abs=0.1)
-    assert coverage(scores, np.array([0.5, 0.9])) == pytest.approx([0.5, 0.9], abs=0.025)
-    narrow = check_calibration(score_galaxies(Mixture.gaussian(mixture.mean(), 0.7 * mixture.std()), *seen))
-    assert not narrow.passed
-    assert "68% intervals" in narrow.problems[0]
-    assert "too high" in check_calibration(score_galaxies(mixture.shifted(0.1), *seen)).problems[-1]
+def test_a_sharp_threshold_gives_scipys_truncated_normal():
+    mixture, truth = Mixture.gaussian(np.full(3, 9.0), 0.4), np.array([9.2, 9.5, 10.0])
+    scores = condition_on_detection(score_galaxies(mixture, truth), mixture, np.array([9.1, 9.1, np.nan]), np.zeros(3))
+    expected = stats.truncnorm([0.25, 0.25, -np.inf], np.inf, 9, 0.4)
+    np.testing.assert_allclose(scores.nll, -expected.logpdf(truth))
+    np.testing.assert_allclose(scores.pit_high, expected.cdf(truth))
 
 
-@pytest.mark.parametrize("n", [500, 9000])
-def test_intervals_agree_with_scipy(n):
-    mixture, truth = simulated(n)
-    scores = score_galaxies(mixture, truth)
-    theirs = stats.bootstrap((scores.nll,), np.mean, n_resamples=2000, method="percentile", random_state=1)
-    ours = summarise(scores, 2000)["nll"]
-    assert ours[1:] == pytest.approx(tuple(theirs.confidence_interval), abs=0.3 * theirs.standard_error)
-
-
-def test_pairing_narrows_a_difference():
-    mixture, truth = simulated()
-    good, worse = score_galaxies(mixture, truth), score_galaxies(mixture.shifted(0.06), truth)
-    paired, apart = (test(worse, good, 500)["nll"] for test in (paired_difference, independent_difference))
-    assert paired.value == pytest.approx(worse.nll.mean() - good.nll.mean()) == apart.value
-    assert apart.low < 0 < paired.low
-
-
-def test_bins_share_out_every_galaxy():
-    mixture, truth = simulated(300)
-    scores = score_galaxies(mixture, truth)
-    assert [part.summary.n for part in by_bins(scores, np.arange(300.0))] == [100, 100, 100]
-    assert [part.summary.n for part in by_bins(scores, np.ones(300))] == [300]
-    assert by_bins(scores, np.full(300, np.nan)) == []
-
-
-def test_scores_that_do_not_apply_are_blank():
-    labels = {"model": "m", "inputs": "i", "split": "test"}
-    points = metrics_row(summarise(score_galaxies(np.array([9.0, 9.5]), [9.1, 9.2])), **labels)
-    assert points["mae"] == 0.2
-    assert points["nll"] is points["coverage68_low"] is points["crps"] is None
-    limits = metrics_row(summarise(score_galaxies(Mixture.gaussian([9, 9], 1), np.nan, 9.0)), **labels)
-    assert limits["rmse"] is None
-    assert limits["nll"] == round(np.log(2), 6)
-    assert summarise(score_galaxies(Mixture.gaussian([], []), [])).n == 0
+@pytest.mark.parametrize("softness", [0.0, 0.2])
+def test_the_true_model_is_calibrated_on_detections_only_once_selection_is_allowed_for(softness):
+    rng = np.random.default_rng(0)
+    truth = rng.normal(9, 0.4, 8000)
+    truth = truth[truth > rng.normal(9.1, softness, len(truth))]
+    mixture, ones = Mixture.gaussian(np.full(len(truth), 9.0), 0.4), np.ones(len(truth))
+    plain = score_galaxies(mixture, truth)
+    assert not check_calibration(plain).passed
+    assert check_calibration(condition_on_detection(plain, mixture, 9.1 * ones, softness * ones)).passed

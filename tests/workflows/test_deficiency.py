@@ -6,7 +6,8 @@ import pytest
 
 import hifrac
 from benchmarks.simulated import skyserver_table
-from hifrac.report.deficiency_figures import galaxies_figure
+from hifrac.keywords import in_command_line_words
+from hifrac.report.deficiency import deficiency_figure
 
 CENTRE, EDGES_DEG = (185.0, 17.0), [0, 15, 30, 50]
 
@@ -79,7 +80,7 @@ def test_the_expected_mass_is_the_same_in_a_cluster_and_in_the_field():
 
 def test_bounds_that_say_nothing_stay_off_the_plot():
     deficiency, is_bound = np.array([-0.5, 0.5, -0.4, 0.6]), np.array([False, False, True, True])
-    detections, bounds, _ = galaxies_figure({"colour": np.arange(4)}, {"": deficiency}, is_bound).axes[0].lines
+    detections, bounds, _ = deficiency_figure({"colour": np.arange(4)}, {"": deficiency}, is_bound).axes[0].lines
     assert (sorted(detections.get_ydata()), list(bounds.get_ydata())) == ([-0.5, 0.5], [0.6])
 
 
@@ -100,11 +101,16 @@ def test_the_command_prints_and_writes_the_groups(cli, cluster, tmp_path):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"by": "centre_deg=3"}, "needs --centre"), ({"by": "nothing"}, "--by"), ({"cap": 0}, "--cap takes")],
+    [
+        ({"by": "centre_deg=3"}, "--by centre_deg needs --centre RA DEC."),
+        ({"by": "nothing"}, "--by"),
+        ({"cap": 0}, "--cap takes"),
+    ],
 )
 def test_mistakes_get_a_message(cluster, options, message):
-    with pytest.raises(hifrac.HifracError, match=message):
+    with pytest.raises(hifrac.HifracError) as error:
         hifrac.evaluate(cluster[:5], **options)
+    assert message in in_command_line_words(str(error.value))
 
 
 def test_a_centre_needs_positions(cluster):

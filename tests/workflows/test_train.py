@@ -9,9 +9,9 @@ from benchmarks.simulated import skyserver_table
 from hifrac.fitting.direct_fits import AdaptingLearner
 from hifrac.galaxies.line import flux_from_log_mhi, log_mhi_from_flux
 from hifrac.surveys.own import StatedDepth
-from hifrac.validation.own_sample import join, read_catalog
 from hifrac.validation.scores import score_galaxies
 from hifrac.validation.summary import summarise
+from hifrac.validation.training import pool_surveys, read_training_catalog
 from hifrac.workflows import train as workflow
 
 FLUX_LIMIT = 0.25
@@ -29,6 +29,10 @@ def observed(n_rows, seed, offset_dex=0.0, per_density=0.0):
 
 def distance_of(frame):
     return hifrac.predict(frame)["hifrac_distance_mpc"].to_numpy(float)
+
+
+def as_survey(frame, feature_names, flux_limit=None):
+    return read_training_catalog(frame, 1, StatedDepth(flux_limit), feature_names, {}).survey
 
 
 def scores(model, frame):
@@ -65,7 +69,7 @@ def test_adapting_undoes_shifted_photometry_for_any_set_of_inputs(cli, survey, t
         return np.mean(adapted.forecast(adapted_columns(frame)).flags & 32 > 0)
 
     def adapted_columns(frame):
-        return read_catalog(frame, 1, StatedDepth(), adapted.features).survey.measurements
+        return as_survey(frame, adapted.features).measurements
 
     assert outside(shifted(fresh)) < 0.03
     assert outside(shifted(fresh).assign(modelMag_i=fresh["modelMag_i"] - 1.2)) > 0.8
@@ -119,8 +123,8 @@ def test_corrections_that_do_harm_are_dropped_and_no_fit_sees_its_own_test_rows(
 def test_a_galaxy_in_two_catalogues_counts_once_and_comes_from_the_one_with_limits(survey):
     again = survey.dropna(subset="log_mhi").assign(ra=survey["ra"] + 0.001, modelMag_r=survey["modelMag_r"] + 0.02)
     names = hifrac.load().features
-    surveys = [read_catalog(frame, 1, StatedDepth(FLUX_LIMIT), names).survey for frame in (again, survey[:300])]
-    sample = join(surveys, names).sample
+    surveys = [as_survey(frame, names, FLUX_LIMIT) for frame in (again, survey[:300])]
+    sample = pool_surveys(surveys, names).sample
     assert len(sample) == 300 + survey["log_mhi"][300:].notna().sum()
     assert sample.seen.truncated.tolist() == [False] * 300 + [True] * (len(sample) - 300)
 
@@ -131,7 +135,7 @@ def test_the_softness_of_a_stated_limit_is_measured_from_the_detections_under_it
     for softness in 0, 0.12:
         found = log_mhi[log_mhi > rng.normal(9, softness, len(log_mhi))]
         frame = pd.DataFrame({"log_mstar": 9.5, "log_mhi": found, "log_mhi_limit": 9.0})
-        survey = read_catalog(frame, 1, StatedDepth(), hifrac.load().features).survey
+        survey = as_survey(frame, hifrac.load().features)
         assert survey.detections_only
         assert survey.softness_dex == pytest.approx(softness, abs=0.015)
 
@@ -139,7 +143,7 @@ def test_the_softness_of_a_stated_limit_is_measured_from_the_detections_under_it
 def test_an_input_that_only_detections_have_is_left_out(survey):
     names = hifrac.load().features
     merged = survey.assign(expAB_r=survey["expAB_r"].where(survey["log_mhi"].notna()))
-    sample = join([read_catalog(merged, 1, StatedDepth(), names).survey], names).sample
+    sample = pool_surveys([as_survey(merged, names)], names).sample
     assert np.isnan(sample.values[names.index("axis_ratio")]).all()
 
 

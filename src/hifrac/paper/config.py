@@ -12,7 +12,7 @@ import yaml
 from pydantic import AfterValidator, Field, model_validator
 
 from hifrac.settings import Settings, read_yaml, validated
-from hifrac.validation.audit import refuse_leaks
+from hifrac.validation.leaks import refuse_leaks
 
 DEFAULT_CONFIG_FILE = Path(__file__).with_name("config.yaml")
 

@@ -18,8 +18,8 @@ from hifrac.paper.gas_fractions import STAND_IN_INPUTS
 from hifrac.paper.learners import LearningCurves
 from hifrac.paper.results import GOOD_PHOTOMETRY, MetricsKey, PaperResults
 from hifrac.paper.sample_report import SPREAD_HEADER, column_label, spread_cells
-from hifrac.report.diagnostics import (
-    GUIDE,
+from hifrac.report.page import Notice, PageTable, Section
+from hifrac.report.scores import (
     METRIC_LABELS,
     binned_figure,
     error_bars,
@@ -29,11 +29,22 @@ from hifrac.report.diagnostics import (
     reliability_figure,
     scores_table,
 )
-from hifrac.report.page import Notice, PageTable, Section
-from hifrac.report.style import AMBER, BLUE, GREEN, GREY, LOG_MSTAR, ORANGE, PINK, SKY, panels, save_figure, styled
-from hifrac.validation.calibration import check_calibration
+from hifrac.report.style import (
+    AMBER,
+    BLUE,
+    GREEN,
+    GREY,
+    LOG_MSTAR,
+    ORANGE,
+    PINK,
+    REFERENCE_LINE,
+    SKY,
+    panel_grid,
+    save_figure,
+    styled,
+)
 from hifrac.validation.scores import GalaxyScores
-from hifrac.validation.summary import Estimate, independent_difference
+from hifrac.validation.summary import Estimate, check_calibration, independent_difference
 
 # MAE, RMSE and R², as the paper's Table 3 prints them.
 TABLE_3_SCORES = {
@@ -111,7 +122,7 @@ def _errors_figure(results: PaperResults) -> Figure:
     """Draw the test MAE and RMSE, with a row for each model and a marker for each input set."""
     all_models = list(dict.fromkeys(experiment.model for experiment in results.main_fits()))
     input_sets = results.config.input_sets
-    figure, axes = panels(2, aspect=0.9, sharey=True)
+    figure, axes = panel_grid(2, aspect=0.9, sharey=True)
     for index, (inputs, marker) in enumerate(zip(input_sets, cycle("osD^v"))):
         models = [experiment.model for experiment in results.main_fits(inputs)]
         heights = [all_models.index(model) + _offset_in_row(index, len(input_sets), 0.6) for model in models]
@@ -208,7 +219,7 @@ def _input_set_section(results: PaperResults, inputs: str, figures: Path) -> Sec
 @styled
 def _learning_curves_figure(curves_by_model: dict[str, LearningCurves]) -> Figure:
     """Draw Figures 5 to 8: each model's training and validation loss, and the checkpoint that was kept."""
-    figure, axes = panels(len(curves_by_model), 4, aspect=0.95)
+    figure, axes = panel_grid(len(curves_by_model), 4, aspect=0.95)
     for ax, (model, curves) in zip(axes, curves_by_model.items(), strict=True):
         steps = np.arange(1, len(curves.training) + 1)
         best_loss = curves.validation[curves.best_step]
@@ -330,7 +341,7 @@ def _noise_figure(results: PaperResults, input_sets: list[str]) -> Figure:
     multiples = sorted(results.config.noise.multiples)
     variants = [BASE, *map(noise_variant, multiples)]
     n_columns = len(ROBUSTNESS_METRICS)
-    figure, axes = panels(n_columns * len(input_sets), aspect=0.8, sharex=True)
+    figure, axes = panel_grid(n_columns * len(input_sets), aspect=0.8, sharex=True)
     legend_lines = {}
     for row, inputs in enumerate(input_sets):
         # The dummy and the linear model, which have no settings, would squeeze the others together.
@@ -373,7 +384,7 @@ def _importance_section(results: PaperResults, optical_inputs: list[str], figure
 @styled
 def _importance_figure(results: PaperResults, input_sets: list[str]) -> Figure:
     """Draw the rise in RMSE when each input is shuffled. Inputs are ranked by their largest rise in any model."""
-    figure, axes = panels(len(input_sets), aspect=1.25)
+    figure, axes = panel_grid(len(input_sets), aspect=1.25)
     legend_markers = {}
     for ax, inputs in zip(axes, input_sets, strict=True):
         rmse_rises = {key: change["rmse"] for key, change in results.importance.items() if key.inputs == inputs}
@@ -387,7 +398,7 @@ def _importance_figure(results: PaperResults, input_sets: list[str]) -> Figure:
             legend_markers[model] = ax.errorbar(values, heights, xerr=errors, fmt="o", color=colour, markersize=3)
         labels = [column_label(variant.removeprefix(SHUFFLED_PREFIX)) for variant in variants]
         ax.set_yticks(range(len(variants)), labels)
-        ax.axvline(0, **GUIDE)
+        ax.axvline(0, **REFERENCE_LINE)
         ax.grid(axis="y", color="0.92")
         ax.set(title=inputs, ylim=(len(variants) - 0.5, -0.5))
     figure.supxlabel("Rise in RMSE when the input is shuffled (dex)", fontsize="medium")

@@ -14,9 +14,20 @@ from scipy.ndimage import gaussian_filter, map_coordinates
 from hifrac.paper.config import COLOUR, PROXY, STELLAR_MASS, TABLE_1_INPUTS, TARGET, Config
 from hifrac.paper.sample import PaperSample
 from hifrac.report.page import PageTable, Section
-from hifrac.report.style import BLUE, GREEN, GREY, LOG_MSTAR, ORANGE, PAGE_WIDTH_IN, SKY, panels, save_figure, styled
+from hifrac.report.style import (
+    BLUE,
+    GREEN,
+    GREY,
+    LOG_MSTAR,
+    ORANGE,
+    PAGE_WIDTH_IN,
+    SKY,
+    panel_grid,
+    save_figure,
+    styled,
+)
 from hifrac.sky.healpix import pixel_outlines
-from hifrac.validation.audit import distance_carried, leak
+from hifrac.validation.leaks import leak_reason, measure_distance_leak
 
 SPREAD_HEADER = ["Median", "Interquartile range", "Central 68%"]
 # A few catalogue errors are absurd, so histograms and the audit keep to the central 99.6% of each column.
@@ -123,7 +134,7 @@ def _correlation_figure(sample: PaperSample) -> Figure:
     """Draw Figure 2: the Pearson correlations between the columns of the processed table."""
     names = [*TABLE_1_INPUTS, "Dist", TARGET]
     correlations = np.corrcoef([sample.filled_column(name) for name in names])
-    figure, (ax,) = panels()
+    figure, (ax,) = panel_grid()
     figure.set_size_inches(5, 4.1)
     image = ax.pcolormesh(correlations, cmap="RdBu_r", vmin=-1, vmax=1)
     for (row, column), value in np.ndenumerate(correlations):
@@ -144,7 +155,7 @@ def _correlation_figure(sample: PaperSample) -> Figure:
 def _distributions_figure(sample: PaperSample) -> Figure:
     """Draw Figure 3: a histogram of each input and the target, with the filled values showing behind the measured."""
     names = (*TABLE_1_INPUTS, TARGET)
-    figure, axes = panels(len(names), aspect=0.68)
+    figure, axes = panel_grid(len(names), aspect=0.68)
     for ax, name in zip(axes, names, strict=True):
         filled = sample.filled_column(name)
         low, high = np.quantile(filled, CENTRAL_QUANTILES)
@@ -235,7 +246,7 @@ def _sky_figure(sample: PaperSample) -> Figure:
     def degrees_from_cut(ra_deg: np.ndarray) -> np.ndarray:
         return (ra_deg - SKY_MAP_CUT_RA_DEG) % 360
 
-    figure, (ax,) = panels()
+    figure, (ax,) = panel_grid()
     figure.set_size_inches(PAGE_WIDTH_IN, 2.6)
     x_deg = degrees_from_cut(sample.columns["RAdeg"])
     dec_deg = sample.columns["DEdeg"]
@@ -257,7 +268,7 @@ def _sky_figure(sample: PaperSample) -> Figure:
 def _audit_section(sample: PaperSample, config: Config) -> Section:
     """Report the feature audit (section 2.14): how much distance the inputs carry, and which columns are refused."""
     correlation = np.corrcoef(np.log10(sample.columns["Dist"]), sample.columns[TARGET])[0, 1]
-    refused = [[name, leak(name)] for name in sample.full_table().column_names if leak(name)]
+    refused = [[name, leak_reason(name)] for name in sample.full_table().column_names if leak_reason(name)]
     return Section(
         "Feature audit",
         [
@@ -277,7 +288,7 @@ def _distance_recovery_table(sample: PaperSample, config: Config) -> PageTable:
     for inputs, input_set in config.input_sets.items():
         values = np.column_stack([sample.columns[column] for column in input_set.columns])
         low, high = np.nanquantile(values[sample.split.training], CENTRAL_QUANTILES, axis=0)
-        scores = distance_carried(np.clip(values, low, high), sample.columns["Dist"], sample.split, config.seed)
+        scores = measure_distance_leak(np.clip(values, low, high), sample.columns["Dist"], sample.split, config.seed)
         rows.append([inputs, ", ".join(input_set.columns), *(f"{score:.3f}" for score in scores)])
     header = ["Inputs", "Columns", "R², linear", "R², trees", "RMSE, trees (dex)"]
     return PageTable(header, rows, "How well each input set predicts log distance, on validation rows.")

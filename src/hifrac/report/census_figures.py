@@ -6,18 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from hifrac.report.style import (
-    BLUE,
-    GREY,
-    LOG_GS,
-    LOG_MHI,
-    LOG_MSTAR,
-    ORANGE,
-    SKY,
-    literal,
-    panels,
-    styled,
-)
+from hifrac.report.style import BLUE, GREY, LOG_GS, LOG_MHI, LOG_MSTAR, ORANGE, SKY, escape_mathtext, panel_grid, styled
 from hifrac.tables.display import shortened
 from hifrac.totals.groups import PLANE_COLOUR, PLANE_LOG_MSTAR
 from hifrac.totals.mass_function import MassFunction
@@ -38,7 +27,7 @@ LONGEST_TICK = 24
 @styled
 def plane_figure(cells: Sequence[Row]) -> Figure:
     """The cells of the colour-mass plane that lie within its edges."""
-    figure, axes = panels(len(LABELS), aspect=1.15, sharex=True, sharey=True)
+    figure, axes = panel_grid(len(LABELS), aspect=1.15, sharex=True, sharey=True)
     columns = np.searchsorted(PLANE_LOG_MSTAR, [cell["low"] for cell in cells])
     rows = np.searchsorted(PLANE_COLOUR, [cell["colour_low"] for cell in cells])
     for ax, (name, label) in zip(axes, LABELS.items(), strict=True):
@@ -55,7 +44,7 @@ def plane_figure(cells: Sequence[Row]) -> Figure:
 @styled
 def groups_figure(name: str, groups: Sequence[Row], labels: Mapping[str, str] = LABELS) -> Figure:
     """Each group's median, with its 68% and 95% intervals."""
-    figure, axes = panels(len(labels), sharey=True, aspect=0.35 + 0.06 * min(len(groups), MOST_TICKS))
+    figure, axes = panel_grid(len(labels), sharey=True, aspect=0.35 + 0.06 * min(len(groups), MOST_TICKS))
     places = np.arange(len(groups))
     for ax, (quantity, label) in zip(axes, labels.items(), strict=True):
         for low, high, colour, width in ("_p025", "_p975", SKY, 1.2), ("_p16", "_p84", BLUE, 3):
@@ -71,12 +60,12 @@ def groups_figure(name: str, groups: Sequence[Row], labels: Mapping[str, str] = 
 
 def _label(text: str) -> str:
     """Short, and on one line. The table beside the figure has the whole of it."""
-    return literal(shortened(text, LONGEST_TICK))
+    return escape_mathtext(shortened(text, LONGEST_TICK))
 
 
 @styled
 def mass_function_figure(found: MassFunction, per_mpc3: bool) -> Figure:
-    figure, (ax,) = panels(aspect=1.15)
+    figure, (ax,) = panel_grid(aspect=1.15)
     phi = {name: values[found.bins["phi"] > 0] for name, values in found.bins.items()}
     centres, status = (phi["log_mhi_low"] + phi["log_mhi_high"]) / 2, phi["status"]
     errors = np.hypot([phi["phi"] - phi["phi_p16"], phi["phi_p84"] - phi["phi"]], phi["phi_poisson_err"])

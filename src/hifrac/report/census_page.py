@@ -7,8 +7,8 @@ from operator import itemgetter
 from pathlib import Path
 
 from hifrac.report.census_figures import Row, groups_figure, mass_function_figure, plane_figure
-from hifrac.report.page import MOST_UNFOLDED_ROWS, Notice, PageTable, Section, method_section, write_page
-from hifrac.report.style import save_figure, save_with_any_letters
+from hifrac.report.page import MAX_UNFOLDED_ROWS, Notice, PageTable, Section, method_section, write_page
+from hifrac.report.style import save_figure, save_figure_with_user_text
 from hifrac.tables.display import main_cells
 from hifrac.totals.findings import Findings, formatted
 
@@ -37,7 +37,7 @@ def write_census_page(folder: Path, findings: Findings, provenance: Mapping[str,
     for number, groups in enumerate(by_columns, 1):
         name = groups[0]["by"]
         caption = "Medians, with 68% and 95% intervals."
-        picture = save_with_any_letters(groups_figure(name, groups), figures / f"by_column_{number}", caption)
+        picture = save_figure_with_user_text(groups_figure(name, groups), figures / f"by_column_{number}", caption)
         sections.append(Section(f"By {name}", [picture, _table(findings, groups, f"By {name}.")]))
     edges = "low", "high", "colour_low", "colour_high", "log_mhi_total"
     if inside := [cell for cell in plane if not any(math.isnan(cell[name]) for name in edges)]:
@@ -64,4 +64,4 @@ def _table(findings: Findings, groups: Sequence[Row], caption: str) -> PageTable
         for group in groups
     ]
     header = ["Group", "Rows", "Measured + limited + predicted", *findings.titles.values()]
-    return PageTable(header, cells, caption, folded=len(groups) > MOST_UNFOLDED_ROWS)
+    return PageTable(header, cells, caption, folded=len(groups) > MAX_UNFOLDED_ROWS)

@@ -1,4 +1,8 @@
-"""A self-contained HTML page. All text is escaped, so names from a user's table stay text."""
+"""Write a report as one self-contained HTML page.
+
+A page is a list of `Section`s, each a list of blocks, which the template page.html lays out by their class names. All
+text is escaped, so names from a user's table stay text.
+"""
 
 import base64
 from collections.abc import Mapping, Sequence
@@ -11,25 +15,26 @@ import jinja2
 from hifrac import __version__
 from hifrac.tables.atomic import atomic_path
 
-MOST_UNFOLDED_ROWS = 20
+# A table of groups that has more rows than this is folded.
+MAX_UNFOLDED_ROWS = 20
 
 
 @dataclass(frozen=True)
 class Picture:
-    """A figure, from `style.save_figure`. `width` is its share of the page."""
+    """A figure, from `style.save_figure`. `width` is its share of the page's width."""
 
     png: bytes
     caption: str
     width: float = 1.0
 
     @property
-    def address(self) -> str:
+    def data_url(self) -> str:
         return "data:image/png;base64," + base64.b64encode(self.png).decode()
 
 
 @dataclass(frozen=True)
 class PageTable:
-    """Cells are shown as `str` gives them, so format numbers first. A `folded` table opens on a click."""
+    """A table. Cells are shown as `str` gives them, so format numbers first. A `folded` one opens on a click."""
 
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
@@ -38,7 +43,7 @@ class PageTable:
 
     def markdown(self) -> str:
         lines = [self.header, ["---"] * len(self.header), *self.rows]
-        return "".join("| " + " | ".join(str(c).replace("|", r"\|") for c in line) + " |\n" for line in lines)
+        return "".join("| " + " | ".join(str(cell).replace("|", r"\|") for cell in line) + " |\n" for line in lines)
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,7 @@ def provenance_block(provenance: Mapping[str, str], caption: str) -> Verbatim:
 
 
 def method_section(method: str, provenance: Mapping[str, str]) -> Section:
+    """Return a page's closing section: the method in words, and the model and columns that were used."""
     return Section("Method", [method, provenance_block(provenance, "Model and columns")])
 
 

@@ -15,8 +15,7 @@ from hifrac.errors import HifracError
 from hifrac.observing.plan_table import PLAN_COLUMNS
 from hifrac.observing.proposal import SOURCE_LIST_SUFFIXES, Proposal, check_source_list, write_source_list
 from hifrac.progress import notes
-from hifrac.report.figure_files import drawn_by_us
-from hifrac.report.folder import check_folder, staged_report
+from hifrac.report.folder import check_folder, our_figure_files, staged_report
 from hifrac.tables.atomic import Staging, check_destination, is_stream, refuse_overwriting, staged
 from hifrac.tables.large import StoredRows
 from hifrac.tables.memory import Catalog
@@ -133,5 +132,5 @@ def _write_report(folder: Path, proposal: Proposal, summary: str, provenance: Ma
 def _discard_earlier_figure(output: str | os.PathLike, staging: Staging) -> None:
     """Remove the figure that hifrac drew for a table that is being replaced, since it would pass for the new one's."""
     if Path(output).expanduser().is_file():
-        for path in drawn_by_us(_figure_stem_beside(output)):
+        for path in our_figure_files(_figure_stem_beside(output)):
             staging.discard(path)

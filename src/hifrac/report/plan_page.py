@@ -12,17 +12,17 @@ from matplotlib.ticker import MaxNLocator
 from hifrac.observing.fields import Fields, ra_dec_deg
 from hifrac.observing.proposal import MIN_TRACK_HOURS, Listing, Proposal, hours_by_lst
 from hifrac.observing.yields import Yield
-from hifrac.report.page import MOST_UNFOLDED_ROWS, Notice, PageTable, Section, provenance_block, write_page
+from hifrac.report.page import MAX_UNFOLDED_ROWS, Notice, PageTable, Section, provenance_block, write_page
 from hifrac.report.style import (
     BLUE,
     GREEN,
     GREY,
     ORANGE,
     PAGE_WIDTH_IN,
-    literal,
-    panels,
+    escape_mathtext,
+    panel_grid,
     save_figure,
-    save_with_any_letters,
+    save_figure_with_user_text,
     styled,
 )
 from hifrac.sky.positions import unit_vectors
@@ -89,7 +89,7 @@ def _yield_section(proposal: Proposal, figure_folder: Path) -> Section:
         f"This plan expects {proposal.detections} detections. "
         f"{baseline}, all observed for whichever one time is best, would bring {random_curve[hours]:,.1f}."
     )
-    picture = save_with_any_letters(figure, figure_folder / "yield", "The best plan for each budget.")
+    picture = save_figure_with_user_text(figure, figure_folder / "yield", "The best plan for each budget.")
     return Section("Yield", [text, picture])
 
 
@@ -105,7 +105,7 @@ def _listing_table(listing: Listing, n_in_all: int, noun: str) -> PageTable:
     header, rows = listing
     is_whole = len(rows) == n_in_all
     caption = f"The {noun}." if is_whole else f"The first {len(rows):,} of {n_in_all:,} {noun}; {noun}.csv has all."
-    return PageTable(header, rows, caption, folded=len(rows) > MOST_UNFOLDED_ROWS)
+    return PageTable(header, rows, caption, folded=len(rows) > MAX_UNFOLDED_ROWS)
 
 
 @styled
@@ -223,7 +223,7 @@ class _SkyProjection:
 @styled
 def lst_figure(hours: np.ndarray) -> Figure:
     """Return a bar chart of the clock time in each of the 24 hours of local sidereal time."""
-    figure, (ax,) = panels(aspect=0.8)
+    figure, (ax,) = panel_grid(aspect=0.8)
     ax.bar(np.arange(24), hours, width=1, align="edge", color=BLUE, edgecolor="white", linewidth=0.4)
     ax.set(xlabel="Local sidereal time, h", ylabel="Hours requested", xlim=(0, 24), xticks=range(0, 25, 3))
     return figure
@@ -237,7 +237,7 @@ def yield_figure(
 
     `curve` has the yield of the best plan for each budget, and `random_curve` the detections of random targets.
     """
-    figure, (ax,) = panels(aspect=0.8)
+    figure, (ax,) = panel_grid(aspect=0.8)
     budgets = list(curve)
 
     def along_curve(attribute: str) -> list[float]:
@@ -258,7 +258,7 @@ def yield_figure(
     label = f"{round(hours, 2):,g} h: {asked.expected:,.0f} of {asked.targets:,} ({asked.p16:,} to {asked.p84:,})"
     ax.plot(hours, asked.expected, "o", color=ORANGE, markersize=5, label=label)
 
-    ax.set(xlabel="Hours, overheads included", ylabel="Galaxies", title=literal(telescope_name))
+    ax.set(xlabel="Hours, overheads included", ylabel="Galaxies", title=escape_mathtext(telescope_name))
     ax.set(xlim=(0, budgets[-1]), ylim=(0, None))
     ax.yaxis.set_major_locator(MaxNLocator(6, integer=True))
     handles, labels = ax.get_legend_handles_labels()

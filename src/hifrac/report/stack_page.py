@@ -12,8 +12,8 @@ from matplotlib.ticker import NullFormatter
 from hifrac.keywords import in_command_line_words
 from hifrac.observing.stack_findings import StackFindings
 from hifrac.report.census_figures import Row, groups_figure
-from hifrac.report.page import MOST_UNFOLDED_ROWS, Notice, PageTable, Section, method_section, write_page
-from hifrac.report.style import GREY, save_with_any_letters, styled
+from hifrac.report.page import MAX_UNFOLDED_ROWS, Notice, PageTable, Section, method_section, write_page
+from hifrac.report.style import GREY, save_figure_with_user_text, styled
 from hifrac.tables.display import main_cells
 from hifrac.totals.outputs import rows_of
 
@@ -52,9 +52,9 @@ def _grouping_section(groups: Sequence[Row], header: Sequence[str], goal_snr: fl
         f"Medians, with 68% and 95% intervals. The dotted line is S/N {goal_snr:g}, and the crosses are the "
         "galaxies stacked."
     )
-    picture = save_with_any_letters(stack_figure(column, groups, goal_snr), figure_stem, caption)
+    picture = save_figure_with_user_text(stack_figure(column, groups, goal_snr), figure_stem, caption)
     cells = [group["cells"] for group in groups]
-    table = PageTable(header, cells, f"By {column}.", folded=len(groups) > MOST_UNFOLDED_ROWS)
+    table = PageTable(header, cells, f"By {column}.", folded=len(groups) > MAX_UNFOLDED_ROWS)
     return Section(f"By {column}", [picture, table])
 
 

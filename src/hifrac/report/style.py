@@ -1,4 +1,7 @@
-"""One look for every figure. Decorate a drawing function with `@styled`, and start it with `panels`."""
+"""Give every figure the same look, and save it as PNG and PDF.
+
+To draw one, decorate a function with `@styled`, start it with `panel_grid`, and pass what it returns to `save_figure`.
+"""
 
 import warnings
 from collections.abc import Callable
@@ -12,15 +15,15 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 from hifrac.models import showing
-from hifrac.report.figure_files import CREATOR, figure_files
+from hifrac.report.folder import FIGURE_CREATOR, figure_files
 from hifrac.report.page import Picture
 from hifrac.tables.atomic import Staging, staged
 
-# After Okabe and Ito: distinct in print and to colour-blind readers.
-BLUE, ORANGE, GREEN, PINK, SKY, AMBER, GREY = (
-    "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#E69F00", "#555555",
-)  # fmt: skip
-PALETTE = (BLUE, ORANGE, GREEN, PINK, SKY, AMBER, GREY)
+# These colours, after Okabe and Ito, are distinct in print and to colour-blind readers.
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#E69F00", "#555555")
+BLUE, ORANGE, GREEN, PINK, SKY, AMBER, GREY = PALETTE
+REFERENCE_LINE: dict[str, Any] = {"color": GREY, "linewidth": 0.7, "linestyle": "--"}
+MAX_POINTS_PER_PANEL = 10_000
 PAGE_WIDTH_IN = 7.1
 COLUMN_WIDTH_IN = 3.5
 LOG_MHI = showing.LOG_MHI
@@ -55,17 +58,22 @@ def styled(draw: Drawing) -> Drawing:
     return mpl.rc_context(_SETTINGS)(draw)
 
 
-def literal(text: str) -> str:
-    """A user's text as a label, with no dollar sign read as mathematics."""
+def escape_mathtext(text: str) -> str:
+    """Return a user's text as a label, in which no dollar sign is read as mathematics."""
     return text.replace("$", r"\$")
 
 
-def panels(n: int = 1, columns: int = 3, aspect: float = 0.85, **shared: Any) -> tuple[Figure, list[Axes]]:
-    """`n` axes in a grid, a page wide, or a column wide for one. `aspect` is a panel's height over width."""
+def panel_grid(n: int = 1, columns: int = 3, aspect: float = 0.85, **shared: Any) -> tuple[Figure, list[Axes]]:
+    """Return a figure with `n` axes, as wide as a journal's page, or as its column if there is only one.
+
+    `aspect` is a panel's height over its width, and `shared` takes matplotlib's `sharex` and `sharey`.
+    """
     columns = min(columns, n)
-    rows, width = ceil(n / columns), COLUMN_WIDTH_IN if n == 1 else PAGE_WIDTH_IN
-    figure = Figure(figsize=(width, rows * aspect * width / columns + 0.2), layout="constrained")
+    rows = ceil(n / columns)
+    width_in = COLUMN_WIDTH_IN if n == 1 else PAGE_WIDTH_IN
+    figure = Figure(figsize=(width_in, rows * aspect * width_in / columns + 0.2), layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
+    # Where the last row is short, the panels above its gaps get the tick labels.
     for index in range(n, len(axes)):
         axes[index].remove()
         axes[index - columns].tick_params(labelbottom=True)
@@ -74,11 +82,11 @@ def panels(n: int = 1, columns: int = 3, aspect: float = 0.85, **shared: Any) ->
 
 @styled
 def stage_figure(figure: Figure, stem: Path, staging: Staging) -> bytes:
-    """Stage STEM.png and STEM.pdf, and return the former."""
+    """Write STEM.png and STEM.pdf through `staging`, and return the PNG's bytes."""
     png, pdf = map(staging.file, figure_files(stem))
-    figure.savefig(png, format="png", metadata={"Software": CREATOR}, pil_kwargs={"compress_level": 3})
+    figure.savefig(png, format="png", metadata={"Software": FIGURE_CREATOR}, pil_kwargs={"compress_level": 3})
     figure.set_layout_engine(None)  # It is laid out already, and that is half of the time.
-    figure.savefig(pdf, format="pdf", metadata={"Creator": CREATOR, "CreationDate": None})
+    figure.savefig(pdf, format="pdf", metadata={"Creator": FIGURE_CREATOR, "CreationDate": None})
     return png.read_bytes()
 
 
@@ -89,8 +97,8 @@ def save_figure(figure: Figure, stem: Path, caption: str) -> Picture:
         return Picture(stage_figure(figure, stem, staging), caption, figure.get_figwidth() / PAGE_WIDTH_IN)
 
 
-def save_with_any_letters(figure: Figure, stem: Path, caption: str) -> Picture:
-    """For a figure with a user's text. The page's own text has the letters that the font lacks."""
+def save_figure_with_user_text(figure: Figure, stem: Path, caption: str) -> Picture:
+    """Save a figure without warning of letters that its font lacks, since the page's own text shows them."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         return save_figure(figure, stem, caption)

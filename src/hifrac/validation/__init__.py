@@ -1,1 +1,1 @@
-"""Scores against a survey, calibration, the leak audit and HI deficiency."""
+"""Comparing a model with HI data: scores, HI deficiency, and training that is tested on held-out galaxies."""

@@ -16,27 +16,21 @@ from hifrac.progress import notes
 from hifrac.surveys.public import PUBLIC_SURVEYS
 from hifrac.surveys.public_files import PUBLIC_FILES
 from hifrac.surveys.training_set import load_training_set
+from hifrac.validation.scores import score_survey
 from hifrac.validation.summary import summarise
-from hifrac.validation.survey_scores import score_survey
 
 
-def fit_recipe(recipe: Recipe, sample: TrainingSample) -> ModelFile:
-    with threadpool_limits(1, "blas"):  # BLAS rounds differently with more threads, and the weights would follow.
-        if isinstance(recipe, PopulationRecipe):
-            return fit_population(sample, recipe)
-        return fit_detections(sample, recipe)
-
-
-def rebuild(name: str | Path) -> Model:
-    """Fit a recipe to every training galaxy, and record what went in and how well it fits."""
-    recipe = read_recipe(name)
+def rebuild(recipe_name: str | Path) -> Model:
+    """Fit a recipe to every training galaxy, and record in the model what went in and how well it fits."""
+    recipe = read_recipe(recipe_name)
     data = load_training_set(tuple(recipe.surveys or PUBLIC_SURVEYS))
     sample = data.sample_for(recipe)
     notes.info("%s", f"Fitting {recipe.name} to {len(sample):,} galaxies, {sample.seen.detected.sum():,} detected")
     file = fit_recipe(recipe, sample)
     scores = {}
     for survey in data.surveys.values():
-        if survey.detections_only != (file.describes == "population"):
+        # A model of the population is scored on the surveys with limits, and a model of detections on the others.
+        if survey.detections_only == (file.describes == "detections"):
             summary = summarise(score_survey(Model(file), survey).scores, resamples=0)
             scores[survey.name] = {key: round(summary[key].value, 3) for key in ("nll", "coverage68", "coverage95")}
     record = {
@@ -48,3 +42,11 @@ def rebuild(name: str | Path) -> Model:
         "scores_on_training_rows": scores,
     }
     return Model(replace(file, training=record))
+
+
+def fit_recipe(recipe: Recipe, sample: TrainingSample) -> ModelFile:
+    """Fit a recipe to a sample, so that the weights repeat exactly on one kind of processor."""
+    with threadpool_limits(1, "blas"):  # BLAS rounds differently with more threads, and the weights would follow.
+        if isinstance(recipe, PopulationRecipe):
+            return fit_population(sample, recipe)
+        return fit_detections(sample, recipe)

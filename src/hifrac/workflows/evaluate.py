@@ -1,7 +1,8 @@
-"""Score a model against a user's measurements and upper limits."""
+"""The `evaluate` command: score models against a user's HI data, and measure the galaxies' HI deficiency."""
 
+import math
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -18,28 +19,26 @@ from hifrac.models.model import Model, load
 from hifrac.models.predictor import provenance_of
 from hifrac.progress import notes
 from hifrac.report.folder import format_for_galaxies
-from hifrac.sky.positions import Place
-from hifrac.surveys.own import StatedDepth, describe_survey, own_survey, selection_is_unknown
+from hifrac.sky.positions import Place, parse_place
+from hifrac.surveys.own import StatedDepth, own_survey, selection_is_unknown
 from hifrac.surveys.public import seen_in_training
-from hifrac.surveys.same_galaxy import find_duplicates
 from hifrac.surveys.survey import Survey
 from hifrac.tables.memory import Catalog
 from hifrac.tables.writing import is_plain_text, write_table
 from hifrac.totals.groups import By
-from hifrac.validation.calibration import check_calibration
-from hifrac.validation.centre import Centre
-from hifrac.validation.deficiency_groups import DEFAULT_CAP_DEX, DeficiencyMeans, check_cap, mean_deficiencies
-from hifrac.validation.division import Division
-from hifrac.validation.outputs import EVALUATION_COLUMNS, compare_each_galaxy
-from hifrac.validation.summary import HEADLINE_METRICS, Summary, metrics_row, metrics_table, summarise
-from hifrac.validation.survey_scores import SurveyScores, score_survey
+from hifrac.validation.deficiency import (
+    DEFAULT_CAP_DEX,
+    EVALUATION_COLUMNS,
+    DeficiencyMeans,
+    GroupingRequest,
+    compare_each_galaxy,
+    mean_deficiencies,
+)
+from hifrac.validation.scores import SurveyScores, score_on_shared_rows
+from hifrac.validation.summary import HEADLINE_METRICS, Summary, check_calibration, evaluation_metrics, summarise
 from hifrac.workflows.result import Destination, GroupedResult
 
-MOST_MODELS = 6
-UNKNOWN_SELECTION = (
-    "The table lists only detections. Unless every target was detected, they are richer in HI than their peers, and "
-    "a model of the whole population will seem too low. Give upper limits, or --flux-limit, for a fair score."
-)
+_MAX_COMPARED_MODELS = 5
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ class Evaluation(GroupedResult):
     summaries : dict of str to Summary
         Each model's scores under its label, the main model first.
     cautions : list of str
-        What limits the meaning of the scores.
+        Warnings about what limits the meaning of the scores.
     scored : dict of str to SurveyScores
         Each model's scores for every row.
 
@@ -93,34 +92,39 @@ class Evaluation(GroupedResult):
 
     def _summary_lines(self) -> list[str]:
         lines = []
-        for name, summary in self.summaries.items():
-            lines.append(f"{name}: {summary.n:,} galaxies, {summary.n_detections:,} detected")
-            lines += [f"  {m:11} {summary[m]:.3f}" for m in HEADLINE_METRICS]
-            if check := self.scored[name].detections:
+        for label, summary in self.summaries.items():
+            lines.append(f"{label}: {summary.n:,} galaxies, {summary.n_detections:,} detected")
+            lines += [f"  {metric:11} {summary[metric]:.3f}" for metric in HEADLINE_METRICS]
+            if check := self.scored[label].detections:
                 lines.append(f"  detected    {check.observed:.3f}, forecast {check.forecast:.3f} ± {check.scatter:.3f}")
-            lines += [f"  {problem}" for problem in check_calibration(self.scored[name].scores).problems]
-        return [*lines, *self._means.summary()]
+            lines += [f"  {problem}" for problem in check_calibration(self.scored[label].scores).problems]
+        return [*lines, *self._means.summary_lines()]
 
     def _main_table(self) -> pa.Table:
         return self._means.table()
 
     def _tables_to_print(self) -> list[pa.Table]:
-        return [self._means.in_words()] if super()._tables_to_print() else []
+        rows = self._means.formatted_rows()
+        return [pa.Table.from_pylist(rows)] if len(rows) > 1 else []
 
     def _write_report(self, folder: Path, table_format: str) -> None:
-        from hifrac.report.deficiency_sections import deficiency_sections
-        from hifrac.report.evaluation_page import write_evaluation_page
+        from hifrac.report.deficiency import deficiency_sections
+        from hifrac.report.scores import write_evaluation_page
 
         write_table(folder / "metrics.csv", self._metrics)
         write_table(folder / "deficiency.csv", self._means.table())
         if table_format == "tex":
             write_table(folder / "deficiency.tex", self._means.table(), self._provenance)
-        table_format = format_for_galaxies(table_format, len(self._survey))
-        new = self._new_columns
-        self._loaded.write(folder / f"evaluated_galaxies.{table_format}", EVALUATION_COLUMNS, new, self._provenance)
-        deficiencies = deficiency_sections(folder, self._survey.galaxies, new, self._means)
+        galaxies_path = folder / f"evaluated_galaxies.{format_for_galaxies(table_format, len(self._survey))}"
+        self._loaded.write(galaxies_path, EVALUATION_COLUMNS, self._new_columns, self._provenance)
         write_evaluation_page(
-            folder, self._survey, self.scored, self.summaries, self.cautions, deficiencies, self._provenance
+            folder,
+            self._survey,
+            results=self.scored,
+            summaries=self.summaries,
+            cautions=self.cautions,
+            deficiency_sections=deficiency_sections(folder, self._survey.galaxies, self._new_columns, self._means),
+            provenance=self._provenance,
         )
 
 
@@ -144,26 +148,28 @@ def evaluate(
     Parameters
     ----------
     catalog : path, or astropy, pandas or Arrow table
-        Galaxies with ``log_mhi`` or ``log_mhi_limit``.
+        The galaxies, with ``log_mhi`` for each detection and ``log_mhi_limit`` for each non-detection.
     output : path, optional
-        A folder for the report and its tables, or a ``.tex`` file for the groups alone.
+        A folder for the report and its tables, or a ``.tex`` file for the groups' mean deficiencies alone.
     by : str, sequence of str, or mapping
-        Columns to divide by for mean deficiencies, as in `census`; also ``centre_deg`` and ``hifrac_environment``.
+        Give the mean deficiency in each group of this column, as NAME, NAME=BINS or NAME=EDGE,EDGE,… It takes what
+        `census` does, and also ``centre_deg`` and ``hifrac_environment``.
     centre : (ra, dec) or SkyCoord, optional
-        In degrees, or as sexagesimal text. It adds ``centre_deg``, which `by` defaults to.
+        A position, in degrees or sexagesimal. Each galaxy's angle from it is added as ``centre_deg``, which is then
+        the default of `by`.
     cap : float
         In a mean, a deficiency above this many dex counts as this many.
     model : str, path or Model
-        "population", "alfalfa-detected" or a model file.
+        The model to score: "population", "alfalfa-detected" or a model file.
     compare : sequence of str, path or Model
-        Up to five more models, scored on the same rows.
+        Further models to score on the same rows, up to five.
     flux_limit : float, optional
-        The depth of a catalogue that has no upper limits: the flux in Jy km/s that it detects half the time.
+        The depth of a catalogue that has no upper limits: the line flux in Jy km/s that it detects half the time.
     blank_is_undetected : bool
-        Rows without HI were observed to `flux_limit`, and not detected.
+        Take the rows without HI as observed to `flux_limit`, and not detected.
     table_format : str
-        Of the table of galaxies in `output`: csv, fits, parquet, ecsv, vot, tsv or tex. The last also writes the
-        groups in LaTeX.
+        The format of the table of galaxies in the folder: csv, fits, parquet, ecsv, vot, tsv or tex. With tex, the
+        groups are written in LaTeX too.
     {reading options}
 
     Returns
@@ -177,65 +183,79 @@ def evaluate(
     True
     """
     depth = StatedDepth(flux_limit, blank_is_undetected)
-    check_cap(cap)
-    place = None if centre is None else Centre.of(centre)
-    galaxies_name = f"evaluated_galaxies.{table_format}"
-    files = ["metrics.csv", "deficiency.csv", galaxies_name]
-    files += ["deficiency.tex", "evaluated_galaxies.csv"] if table_format == "tex" else []
-    destination = Destination.checked(output, table_format, files, inputs=[catalog])
-    others = [compare] if isinstance(compare, str | os.PathLike | Model) else compare
-    models = {one.label: one for one in map(load, [model, *others])}
-    if len(models) > MOST_MODELS:
-        raise HifracError(f"--compare takes at most {MOST_MODELS - 1} models; got {len(models) - 1}.")
-    main = next(iter(models.values()))
-    raw = list(dict.fromkeys(name for one in models.values() for name in one.raw_columns))
-    need = list(dict.fromkeys([*(need for one in models.values() for need in one.needs), "hi"]))
-    need += ["position"] if place else []
-    keep_text = destination.folder is not None and is_plain_text(galaxies_name)
-    loaded = load_catalog(catalog, options, raw=raw, need=need, keep_text=keep_text)
-    division = Division.of(loaded, by, place is not None)
+    if not 0 < cap < math.inf:
+        raise HifracError(f"`cap=` takes a positive deficiency in dex; got {cap:g}.")
+    centre_deg = None if centre is None else parse_place(centre, "`centre=`")
+    galaxies_file = f"evaluated_galaxies.{table_format}"
+    file_names = ["metrics.csv", "deficiency.csv", galaxies_file]
+    if table_format == "tex":
+        file_names += ["deficiency.tex", "evaluated_galaxies.csv"]
+    destination = Destination.checked(output, table_format, file_names, inputs=[catalog])
+    models = _load_models(model, compare)
+    main_model = next(iter(models.values()))
+
+    keep_text = destination.folder is not None and is_plain_text(galaxies_file)
+    loaded = _load_for_models(catalog, options, models.values(), centre_deg is not None, keep_text)
+    grouping_request = GroupingRequest.parse(loaded, by, has_centre=centre_deg is not None)
     survey = own_survey(loaded, "the table", depth)
 
-    scored = {name: score_survey(one, survey) for name, one in models.items()}
-    shared = np.logical_and.reduce([part.scores.scored for part in scored.values()])
-    if not shared.any():
-        raise HifracError(f"No row of {survey.name} has both HI data and the inputs for a prediction.")
-    notes.info("%s", describe_survey(survey))
-    # The HI must have no say in which of a galaxy's rows is scored.
-    duplicates = find_duplicates(survey.rows(shared).without_hi())
-    duplicates.announce()
-    shared[np.flatnonzero(shared)] = ~duplicates.repeats
-    scored = {name: part.only(shared) for name, part in scored.items()}
-    cautions = [UNKNOWN_SELECTION] if selection_is_unknown(survey) and main.describes == "population" else []
-    cautions += [text for one in models.values() for text in seen_in_training(one.file, loaded.reading.surveys)]
-    if n_outside := int(Flag.OUT_OF_DOMAIN.within(scored[main.label].flags)[shared].sum()):
-        cautions.append(f"The scores include {n_outside:,} rows flagged out_of_domain.")
+    scored = score_on_shared_rows(models, survey)
+    cautions = _cautions([*models.values()], loaded, survey, scored[main_model.label])
     for caution in cautions:
         notes.warning("%s", caution)
+    summaries = {label: summarise(result.scores) for label, result in scored.items()}
 
-    summaries = {name: summarise(part.scores) for name, part in scored.items()}
-    rows = []
-    for name, part in scored.items():
-        names = {"model": name, "inputs": "all", "split": "all"}
-        rows.append(metrics_row(summaries[name], **names))
-        rows.append(metrics_row(summarise(part.scores.shifted(-survey.galaxies.log_mstar)), target="log_gs", **names))
-        if part.with_errors is not None:
-            rows.append(metrics_row(summarise(part.with_errors), variant="with_errors", **names))
-    new, counted = compare_each_galaxy(main, survey, place), np.flatnonzero(shared)
-    means = mean_deficiencies(survey, new, counted, division.groupings(loaded, survey, new, counted), cap)
-    provenance = provenance_of(main, loaded.reading)
-    result = Evaluation(
-        summaries,
-        cautions,
-        scored,
-        means,
-        metrics_table(rows),
-        new,
-        loaded,
-        survey,
+    new_columns = compare_each_galaxy(main_model, survey, centre_deg)
+    scored_rows = np.flatnonzero(scored[main_model.label].scores.scored)
+    groupings = grouping_request.groupings(loaded, survey, new_columns, scored_rows)
+    evaluation = Evaluation(
+        summaries=summaries,
+        cautions=cautions,
+        scored=scored,
+        _means=mean_deficiencies(survey, new_columns, scored_rows, groupings, cap),
+        _metrics=evaluation_metrics(scored, summaries, survey.galaxies.log_mstar),
+        _new_columns=new_columns,
+        _loaded=loaded,
+        _survey=survey,
         _catalog=catalog,
-        _provenance=provenance,
+        _provenance=provenance_of(main_model, loaded.reading),
     )
     with destination.staging_folder("scores") as folder:
-        result._write(destination, folder)
-    return result
+        evaluation._write(destination, folder)
+    return evaluation
+
+
+def _load_models(main: Any, compare: Any) -> dict[str, Model]:
+    """Return the distinct models under their labels, the main one first."""
+    others = [compare] if isinstance(compare, str | os.PathLike | Model) else compare
+    models = {model.label: model for model in map(load, [main, *others])}
+    if len(models) - 1 > _MAX_COMPARED_MODELS:
+        raise HifracError(f"`compare=` takes at most {_MAX_COMPARED_MODELS} models; got {len(models) - 1}.")
+    return models
+
+
+def _load_for_models(
+    catalog: Catalog, options: ReadingOptions, models: Collection[Model], needs_position: bool, keep_text: bool
+) -> LoadedCatalog:
+    """Read a catalogue, which must have HI data and the inputs of every model."""
+    extra_columns = list(dict.fromkeys(name for model in models for name in model.raw_columns))
+    needs = [*dict.fromkeys(need for model in models for need in model.needs), "hi"]
+    if needs_position:
+        needs.append("position")
+    return load_catalog(catalog, options, raw=extra_columns, need=needs, keep_text=keep_text)
+
+
+def _cautions(models: list[Model], loaded: LoadedCatalog, survey: Survey, main_result: SurveyScores) -> list[str]:
+    """Return a sentence for each reason to distrust the scores. The main model is the first."""
+    cautions = []
+    if selection_is_unknown(survey) and models[0].describes == "population":
+        cautions.append(
+            "The table lists only detections. Unless every target was detected, they are richer in HI than their "
+            "peers, and a model of the whole population will seem too low. Give upper limits, or `flux_limit=`, for a "
+            "fair score."
+        )
+    for model in models:
+        cautions += seen_in_training(model.file, loaded.reading.surveys)
+    if n_outside := int(Flag.OUT_OF_DOMAIN.within(main_result.flags)[main_result.scores.scored].sum()):
+        cautions.append(f"The scores include {n_outside:,} rows flagged out_of_domain.")
+    return cautions

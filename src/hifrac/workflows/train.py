@@ -1,5 +1,6 @@
-"""Fit a model to a user's own surveys, or rebuild a shipped one."""
+"""The `train` command: fit a model to a user's own surveys, or rebuild a shipped one."""
 
+import hashlib
 import os
 import re
 from collections.abc import Sequence
@@ -10,10 +11,11 @@ from typing import Any, Unpack
 import numpy as np
 
 from hifrac import __version__
+from hifrac.catalogues.boundary import to_inputs
 from hifrac.catalogues.options import ReadingOptions, takes_reading_options
 from hifrac.errors import HifracError
-from hifrac.fitting.direct_fits import AdaptingLearner, FromScratchLearner, check_adaptable
-from hifrac.galaxies.features import ENVIRONMENT, FEATURES, UNKNOWN_ENVIRONMENT, extra_column_names
+from hifrac.fitting.direct_fits import check_adaptable
+from hifrac.galaxies.features import FEATURES, extra_column_names
 from hifrac.galaxies.measurements import EXTRA_COLUMN_PREFIX
 from hifrac.models.file import HEADER_KEY
 from hifrac.models.model import Model, load
@@ -22,27 +24,27 @@ from hifrac.observing.plan_table import PLAN_COLUMNS
 from hifrac.progress import notes
 from hifrac.report.folder import check_folder, staged_report
 from hifrac.surveys.outputs import ALFALFA_COLUMNS, HI_CATALOG_COLUMNS
-from hifrac.surveys.own import StatedDepth, selection_is_unknown
-from hifrac.surveys.public import seen_in_training
-from hifrac.surveys.survey import Survey
+from hifrac.surveys.own import StatedDepth
 from hifrac.tables.atomic import check_destination, refuse_overwriting
 from hifrac.tables.memory import Catalog, as_astropy, is_list_of_rows
 from hifrac.totals.outputs import CENSUS_COLUMNS
-from hifrac.validation.audit import refuse_leaks
-from hifrac.validation.centre import CENTRE_COLUMN
-from hifrac.validation.cross_validation import cross_validate, score_file
-from hifrac.validation.leaks import audit_features
-from hifrac.validation.outputs import EVALUATION_COLUMNS
-from hifrac.validation.own_sample import Joined, join, read_catalog
+from hifrac.validation.deficiency import CENTRE_COLUMN, EVALUATION_COLUMNS
+from hifrac.validation.leaks import audit_features, refuse_leaks
 from hifrac.validation.rebuild import rebuild
-from hifrac.validation.summary import METRICS, Summary, paired_difference, summarise
+from hifrac.validation.summary import METRICS, Summary, summarise
+from hifrac.validation.training import (
+    TrainingCatalog,
+    check_sample_size,
+    check_selection,
+    pool_surveys,
+    read_training_catalog,
+    train_and_validate,
+    without_environment,
+)
 
-# The fewest galaxies, and detections among them. Each further feature asks for more of both.
-FEWEST_TO_ADAPT, FEWEST_FROM_SCRATCH, MORE_PER_FEATURE = (50, 20), (200, 50), 10
-MOST_FEATURES = 50
-FEWEST_VALUES_OF_A_FEATURE = 30
+_MAX_EXTRA_FEATURES = 50
 # Every command but `predict` takes in the HI data, so none of their own columns can be an input.
-FROM_HI = {
+_OUTPUTS_FROM_HI = {
     name
     for outputs in (ALFALFA_COLUMNS, HI_CATALOG_COLUMNS, EVALUATION_COLUMNS, PLAN_COLUMNS, CENSUS_COLUMNS)
     for name in outputs.names
@@ -71,29 +73,30 @@ def train(
     Parameters
     ----------
     catalog : path, table or sequence of them, optional
-        Galaxies with ``log_mhi`` or ``log_mhi_limit``. One that several catalogues have counts once.
+        One or more tables of galaxies, with ``log_mhi`` for each detection and ``log_mhi_limit`` for each
+        non-detection. A galaxy that is in several counts once.
     output : path, optional
         The model file to write.
     model : str, path or Model
-        The model to adapt, and to compare with.
+        The model to adapt, and to compare the result with.
     from_scratch : bool
-        Fit these galaxies alone.
+        Fit a new model to these galaxies alone, instead of adapting one.
     features : str or sequence of str
         Further numeric columns to use as inputs. Any that comes from the HI data is refused.
     flux_limit : float or sequence of float, optional
-        The depth in Jy km/s of a catalogue that has no upper limits: one for all, or one for each.
+        The depth in Jy km/s of a catalogue that has no upper limits. Give one for all the catalogues, or one for each.
     blank_is_undetected : bool
-        Rows without HI were observed to `flux_limit`, and not detected.
+        Take the rows without HI as observed to `flux_limit`, and not detected.
     complete : bool
-        A catalogue without limits detected every galaxy that it looked at.
+        Take a catalogue without limits to have detected every galaxy that it looked at.
     name : str, optional
-        The model's name in its outputs.
+        The name by which outputs will call the model.
     report : path, optional
-        A folder for the held-out scores and their figures.
+        A folder for the scores of held-out galaxies, and their figures.
     seed : int
-        Of the folds and the fit.
+        The random seed of the cross-validation and the fit.
     recipe : str or path, optional
-        With no catalogue: "population", which is the default, "alfalfa-detected", or a YAML file.
+        What to rebuild when there is no catalogue: "population" (the default), "alfalfa-detected", or a YAML file.
     {reading options}
 
     Returns
@@ -106,95 +109,65 @@ def train(
     >>> hifrac.train("examples/survey_simulated.csv", "mine.safetensors", name="mine").name
     'mine'
     """
-    is_several = isinstance(catalog, list | tuple) and not is_list_of_rows(catalog) and as_astropy(catalog) is None
-    catalogs: list[Any] = [] if catalog is None else list(catalog) if is_several else [catalog]  # type: ignore[arg-type]
+    catalogs = _as_list_of_catalogs(catalog)
     features = [features] if isinstance(features, str) else list(features)
     if output is not None:
-        _check_output(output, [*catalogs, model, recipe])
-    if catalogs and recipe is not None:
-        raise HifracError("--recipe rebuilds a shipped model from the public surveys, and takes no catalogue.")
+        _check_output(output, inputs=[*catalogs, model, recipe])
     if not catalogs:
-        given = from_scratch, features, flux_limit, blank_is_undetected, complete, name, report, seed
+        fit_options = from_scratch, features, flux_limit, blank_is_undetected, complete, name, report, seed
         has_reading_options = any(value is not True and value not in (None, {}) for value in options.values())
-        if any(given) or has_reading_options or model != "population":
-            raise HifracError("Give a CATALOG to train on. Without one, the only options are --recipe and -o.")
-        trained = rebuild(os.fspath(recipe or "population"))
+        if any(fit_options) or has_reading_options or model != "population":
+            raise HifracError("Give a CATALOG to train on. Without one, the only options are `recipe=` and `output=`.")
+        rebuilt = rebuild(os.fspath(recipe or "population"))
         if output is not None:
-            trained.save(output)
-        return trained
+            rebuilt.save(output)
+        return rebuilt
 
     name = name or ("own" if from_scratch else "adapted")
-    _check_options(name, seed, features)
-    folder = None if report is None else check_folder(report, catalogs, ["report.html", "metrics.csv"], "--report")
-    base, depths = load(model), _depths(flux_limit, blank_is_undetected, len(catalogs))
+    _check_fit_options(recipe, name, seed, features)
+    folder = None if report is None else check_folder(report, catalogs, ["report.html", "metrics.csv"], "`report=`")
+    base = load(model)
+    depths = _depth_of_each_catalog(flux_limit, blank_is_undetected, len(catalogs))
     if not from_scratch:
         check_adaptable(base.file)
-    names = tuple(
-        dict.fromkeys([*(FEATURES if from_scratch else base.features), *(EXTRA_COLUMN_PREFIX + f for f in features)])
-    )
-    read = [
-        read_catalog(one, number, depth, names, options)
-        for number, (one, depth) in enumerate(zip(catalogs, depths, strict=True), 1)
+
+    standard_names = FEATURES if from_scratch else base.features
+    feature_names = tuple(dict.fromkeys([*standard_names, *(EXTRA_COLUMN_PREFIX + column for column in features)]))
+    sources = [
+        read_training_catalog(table, number, depth, feature_names, options)
+        for number, (table, depth) in enumerate(zip(catalogs, depths, strict=True), 1)
     ]
-    surveys = [one.survey for one in read]
-    for one in read:
-        audit_features(one.survey, one.reading, extra_column_names(names), FROM_HI)
-        _check_selection(one.survey, base.describes == "detections" and not from_scratch, complete)
-    joined = join(surveys, names)
-    _check_amount(joined, from_scratch, len(features))
-    sample = joined.sample
-    common = np.isfinite(sample.values).sum(axis=1) >= FEWEST_VALUES_OF_A_FEATURE
-    if rare := [feature for feature in features if not common[names.index(EXTRA_COLUMN_PREFIX + feature)]]:
-        raise HifracError(f"--feature {rare[0]}: fewer than {FEWEST_VALUES_OF_A_FEATURE} galaxies have a value.")
+    for source in sources:
+        audit_features(source.survey, source.reading, extra_column_names(feature_names), _OUTPUTS_FROM_HI)
+        check_selection(source.survey, base.describes == "detections" and not from_scratch, complete)
+    pooled = pool_surveys([source.survey for source in sources], feature_names)
+    check_sample_size(pooled, from_scratch, features)
 
-    learner = FromScratchLearner(len(sample), seed) if from_scratch else AdaptingLearner(base.file, len(sample), seed)
-    fitted = sample.with_features(np.array(names)[common].tolist()) if from_scratch else sample
-    result = cross_validate(learner, fitted, joined.groups)
-    file, scores = result.file, {name: result.scores}
-    if len(redshifts := joined.redshift[np.isfinite(joined.redshift)]):
-        # The fit has taken up any evolution out to these galaxies.
-        file = replace(file, evolution=replace(file.evolution, redshift=round(float(np.median(redshifts)), 4)))
-    remarks = [f"{base.name} takes other inputs, so the new model is not compared with it."]
-    if set(base.features) <= set(names):
-        before = score_file(base.file, sample[result.held_out])
-        scores = {base.label: before} | scores
-        change = paired_difference(result.scores, before)["nll"]
-        remarks = [f"The held-out NLL changes by {change:+.3f}: {_verdict(*change, base.name)}."]
-        if change.low > 0 and isinstance(learner, AdaptingLearner):
-            file = learner.unchanged(sample)
-            remarks.append(f"The corrections were therefore dropped: the saved model predicts as {base.name} does.")
-        remarks += seen_in_training(base.file, [survey for one in read for survey in one.reading.surveys])
-    if from_scratch and sample.seen.truncated.all():
-        remarks.append(
-            "With detections alone, what it says of fainter galaxies is an extrapolation. Adapting is safer."
-        )
-    if not options.get(
-        "environment", True
-    ):  # The fit has taken up these galaxies' surroundings, which must not count twice.
-        blind = tuple(UNKNOWN_ENVIRONMENT if one == ENVIRONMENT else one for one in file.scaling.names)
-        file = replace(file, scaling=replace(file.scaling, names=blind))
-    for remark in remarks:
+    fit = train_and_validate(pooled, sources, base, from_scratch, seed)
+    for remark in fit.remarks:
         notes.warning("%s", remark)
-
-    summaries = {label: summarise(part) for label, part in scores.items()}
+    scores = {name: fit.scores} if fit.base_scores is None else {base.label: fit.base_scores, name: fit.scores}
+    summaries = {label: summarise(model_scores) for label, model_scores in scores.items()}
+    stages = {"after": name, "before": base.label}
     record = {
         "hifrac_version": __version__,
         "adapted_from": None if from_scratch else base.label,
         "seed": seed,
-        "n_galaxies": len(sample),
-        "catalogs": [one.record() for one in read],
-        "held_out": {
-            when: _record(s) for when, s in zip(("after", "before"), reversed(summaries.values()), strict=False)
-        },
-        "remarks": remarks,
+        "n_galaxies": len(pooled.sample),
+        "catalogs": [_catalog_record(source) for source in sources],
+        "held_out": {stage: _scores_record(summaries[label]) for stage, label in stages.items() if label in summaries},
+        "remarks": list(fit.remarks),
     }
+    file = fit.file if options.get("environment", True) else without_environment(fit.file)
     trained = Model(replace(file, name=name, training=record))
-    if folder is not None:
-        from hifrac.report.training_page import write_training_report
 
-        properties = sample.log_mstar, joined.colour, joined.r50_kpc
-        with staged_report(folder, "scores", catalogs) as (stage, staging):
-            write_training_report(stage, trained, scores, summaries, [part[result.held_out] for part in properties])
+    if folder is not None:
+        from hifrac.report.scores import write_training_report
+
+        properties = [values[fit.held_out_rows] for values in (pooled.sample.log_mstar, pooled.colour, pooled.r50_kpc)]
+        # The model is staged with the report, so that a failure leaves neither.
+        with staged_report(folder, "scores", catalogs) as (staging_folder, staging):
+            write_training_report(staging_folder, trained, scores, summaries, properties)
             if output is not None:
                 trained.save(staging.file(output))
     elif output is not None:
@@ -202,74 +175,70 @@ def train(
     return trained
 
 
-def _verdict(change: float, low: float, high: float, base_name: str) -> str:
-    if low > 0 or high < 0:
-        return f"the new model is {'worse' if low > 0 else 'better'} than {base_name} on these galaxies"
-    return f"the new model is {'worse' if change > 0 else 'better'} than {base_name}, but by no more than chance"
-
-
-def _record(summary: Summary) -> dict[str, Any]:
-    finite = {
-        metric: round(value, 4) for metric in (*METRICS, "mean_pit") if np.isfinite(value := summary[metric].value)
-    }
-    return {"n": summary.n} | finite
+def _as_list_of_catalogs(catalog: Any) -> list[Catalog]:
+    """Return the catalogues as a list. A list of rows, of any kind, is one catalogue."""
+    if catalog is None:
+        return []
+    is_several = isinstance(catalog, list | tuple) and not is_list_of_rows(catalog) and as_astropy(catalog) is None
+    return list(catalog) if is_several else [catalog]
 
 
 def _check_output(output: str | os.PathLike, inputs: Sequence[Any]) -> None:
+    """Refuse an output that cannot be written, or that would replace an input or anything but a hifrac model."""
     if os.fspath(output) == "-":
         raise HifracError("A model cannot go to standard output. Give a file name, such as mine.safetensors.")
     check_destination(output)
-    if not (target := Path(output).expanduser()).is_file():
+    path = Path(output).expanduser()
+    if not path.is_file():
         return
     refuse_overwriting(output, inputs)
-    with target.open("rb") as file:
-        start = file.read(64)
-    if start and f'"__metadata__":{{"{HEADER_KEY}"'.encode() not in start:
+    with path.open("rb") as file:
+        first_bytes = file.read(64)
+    if first_bytes and f'"__metadata__":{{"{HEADER_KEY}"'.encode() not in first_bytes:
         raise HifracError(f"The output {output} exists, and is not a hifrac model. Choose another name.")
 
 
-def _check_options(name: str, seed: int, features: Sequence[str]) -> None:
+def _check_fit_options(recipe: str | os.PathLike | None, name: str, seed: int, features: Sequence[str]) -> None:
+    if recipe is not None:
+        raise HifracError("`recipe=` rebuilds a shipped model from the public surveys, and takes no catalogue.")
     if not re.fullmatch(r"\w[\w.-]{0,39}", name, re.ASCII):
-        raise HifracError(f"--name takes up to 40 letters, digits, dots, dashes and underscores; got {name!r}.")
+        raise HifracError(f"`name=` takes up to 40 letters, digits, dots, dashes and underscores; got {name!r}.")
     if seed < 0:
-        raise HifracError(f"--seed takes a whole number from 0; got {seed}.")
-    if len(features) > MOST_FEATURES:
-        raise HifracError(f"--feature takes at most {MOST_FEATURES} columns; got {len(features)}.")
-    refuse_leaks(features, FROM_HI)
+        raise HifracError(f"`seed=` takes a whole number from 0; got {seed}.")
+    if len(features) > _MAX_EXTRA_FEATURES:
+        raise HifracError(f"`features=` takes at most {_MAX_EXTRA_FEATURES} columns; got {len(features)}.")
+    refuse_leaks(features, _OUTPUTS_FROM_HI)
 
 
-def _depths(
+def _depth_of_each_catalog(
     flux_limit: float | Sequence[float] | None, blank_is_undetected: bool, n_catalogs: int
 ) -> list[StatedDepth]:
     limits = np.atleast_1d([] if flux_limit is None else flux_limit).tolist() or [None]
     if len(limits) not in (1, n_catalogs):
-        raise HifracError(f"Give --flux-limit once, or once for each catalogue; got {len(limits)} for {n_catalogs}.")
-    return [StatedDepth(limit, blank_is_undetected) for limit in limits] * (n_catalogs // len(limits))
+        raise HifracError(f"Give `flux_limit=` once, or once for each catalogue; got {len(limits)} for {n_catalogs}.")
+    depths = [StatedDepth(limit, blank_is_undetected) for limit in limits]
+    return depths * n_catalogs if len(depths) == 1 else depths
 
 
-def _check_selection(survey: Survey, describes_detections: bool, complete: bool) -> None:
-    if describes_detections and not selection_is_unknown(survey):
-        raise HifracError(
-            f"The model to adapt describes detections only, but {survey.name} has limits. Adapt population instead, "
-            "or pass --column log_mhi_limit= and no --flux-limit."
-        )
-    if selection_is_unknown(survey) and not complete and not describes_detections:
-        raise HifracError(
-            f"{survey.name} lists only detections, and a plain fit to them would overestimate the HI of other "
-            "galaxies. Give the upper limits (--column log_mhi_limit=NAME), or the survey's depth in Jy km/s "
-            "(--flux-limit), or --complete if it detected every galaxy that it looked at."
-        )
+def _catalog_record(source: TrainingCatalog) -> dict[str, Any]:
+    """Return what a model file keeps of a catalogue. The hash is of the numbers read, whatever their file format."""
+    survey = source.survey
+    optical = to_inputs(replace(survey.measurements.without_hi(), hi_is_at_our_distance=False))
+    hi = survey.measurements.hi
+    digest = hashlib.sha256()
+    # This order, and the closing column of ones, give a catalogue the hash that earlier model files hold for it.
+    for values in (*optical.values(), hi.log_mass.value, hi.log_mass.error, hi.log_limit, np.ones(len(survey))):
+        digest.update(np.ascontiguousarray(values).data)
+    return {
+        "name": survey.name,
+        "sha256": digest.hexdigest(),
+        "columns": source.reading.describe(),
+        "n_rows_used": int(survey.scored.sum()),
+        "detections_only": survey.detections_only,
+    }
 
 
-def _check_amount(joined: Joined, from_scratch: bool, n_features: int) -> None:
-    groups, more = joined.groups, MORE_PER_FEATURE * n_features
-    n_galaxies, n_detections = len(np.unique(groups)), len(np.unique(groups[joined.sample.seen.detected]))
-    galaxies, detections = (n + more for n in (FEWEST_FROM_SCRATCH if from_scratch else FEWEST_TO_ADAPT))
-    if n_galaxies < galaxies or n_detections < detections:
-        advice = (
-            "Adapting needs fewer: leave out --from-scratch" if from_scratch else "`hifrac evaluate` takes any number"
-        )
-        raise HifracError(
-            f"Too little data: there are {n_galaxies:,} distinct galaxies with {n_detections:,} detections, and this "
-            f"fit needs {galaxies} with {detections}. With fewer, a gain cannot be told from chance. {advice}."
-        )
+def _scores_record(summary: Summary) -> dict[str, Any]:
+    """Return what a model file keeps of a summary: the count, and each score that has a value."""
+    values = {metric: summary[metric].value for metric in (*METRICS, "mean_pit")}
+    return {"n": summary.n} | {metric: round(value, 4) for metric, value in values.items() if np.isfinite(value)}

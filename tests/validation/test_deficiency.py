@@ -1,8 +1,12 @@
 import numpy as np
 import pytest
+from astropy import units as u
+from astropy.coordinates import SkyCoord
 from scipy import stats
 
-from hifrac.validation.censored import censored_mean
+import hifrac
+from hifrac.sky.positions import parse_place
+from hifrac.validation.deficiency import censored_mean, separation_deg
 
 NO_CAP = 99.0
 
@@ -61,3 +65,33 @@ def test_limits_that_stop_short_of_the_cap_give_only_a_lower_bound():
 def test_bounds_alone_give_a_bound(n):
     found = censored_mean(np.full(n, 1.5), np.ones(n, bool), 1)
     assert (found.mean, found.is_bound) == (pytest.approx(1), True)
+
+
+PLACE = SkyCoord(187.5, -0.5, unit="deg")
+SPELLINGS = [
+    (187.5, -0.5),
+    ("187.5", "-0.5"),
+    ("12:30:00", "-00:30:00"),
+    ("12h30m", "−0d30m"),
+    "187.5, -0.5",
+    np.array([187.5, -0.5]),
+    (12.5 * u.hourangle, -30 * u.arcmin),
+    PLACE.galactic,
+]
+
+
+@pytest.mark.parametrize("given", SPELLINGS)
+def test_each_spelling_of_a_centre_gives_degrees(given):
+    assert parse_place(given, "`centre=`") == pytest.approx((187.5, -0.5))
+
+
+@pytest.mark.parametrize("given", ["M87", 187.5, (187.5, 95), ("25:00:00", "0"), ("", ""), (1, 2, 3), (np.nan, 0)])
+def test_any_other_centre_is_refused(given):
+    with pytest.raises(hifrac.HifracError, match="`centre=` takes"):
+        hifrac.evaluate({"log_mstar": [9.5], "log_mhi": [9.0]}, centre=given)
+
+
+def test_angles_are_astropys():
+    ra, dec = np.random.default_rng(0).uniform([0, -90], [360, 90], (50, 2)).T
+    angles = separation_deg(parse_place(PLACE, "`centre=`"), ra, dec)
+    np.testing.assert_allclose(angles, PLACE.separation(SkyCoord(ra, dec, unit="deg")).deg)
