@@ -14,17 +14,21 @@ from hifrac.models.model import Model
 from hifrac.report.page import PageTable
 
 QUANTITIES = {"log_mhi_total": "Total", "mean_gas_fraction": "Mean gas fraction", "mean_log_gs": "Mean log(G/S)"}
-FLUX_ERROR = 0.1
+INTERVALS = ("_p16", "_p84"), ("_p025", "_p975")
+FLUX_ERROR = 0.1  # as a share of the flux
 
 
 def resolve_total() -> PageTable:
+    """Compare the predicted total with the measured range, in which limits count from zero up to their value."""
     from benchmarks.cross_fitted import CrossFitted, survey_table
     from benchmarks.held_out import survey
 
-    data, rows = survey("resolve"), []
-    table, galaxies = survey_table("resolve", data.has_hi), data.galaxies
-    masses, limits = (np.nan_to_num(10 ** part[data.has_hi]) for part in (galaxies.log_mhi, galaxies.log_mhi_limit))
+    resolve = survey("resolve")
+    table = survey_table("resolve", resolve.has_hi)
+    masses = np.nan_to_num(10 ** resolve.galaxies.log_mhi[resolve.has_hi])
+    limits = np.nan_to_num(10 ** resolve.galaxies.log_mhi_limit[resolve.has_hi])
     low, high = np.log10([masses.sum(), np.where(masses > 0, masses, limits).sum()])
+    rows = []
     for recipe in "population", "alfalfa-detected":
         groups = hifrac.census(table, model=CrossFitted(recipe), ignore_hi=True).groups.to_pylist()
         whole = groups[1]  # with the rows outside the model's domain, as the measured range has them
@@ -36,14 +40,14 @@ def resolve_total() -> PageTable:
 
 
 def true_masses(mixture: Mixture, shared_error_dex: float, rng: np.random.Generator) -> np.ndarray:
-    """One universe that the model allows: a member is right, but for an error in its zero point."""
-    one = mixture.member(int(rng.integers(mixture.n_members)))
-    own = Mixture(one.weights, one.means, np.sqrt(one.sigmas**2 - shared_error_dex**2))
-    return own.rvs(random_state=rng) + rng.normal(0, shared_error_dex)
+    """Return log masses in one universe that the model allows: a member is right, but for its zero point."""
+    member = mixture.member(int(rng.integers(mixture.n_members)))
+    independent = Mixture(member.weights, member.means, np.sqrt(member.sigmas**2 - shared_error_dex**2))
+    return independent.rvs(random_state=rng) + rng.normal(0, shared_error_dex)
 
 
 def surveyed(table: pa.Table, log_mhi: np.ndarray, rng: np.random.Generator) -> pa.Table:
-    """A shallow survey of half of the galaxies."""
+    """Return the table with the masses and limits that a shallow survey of half of its galaxies would find."""
     limit = 9.3 + 2 * np.log10(table["z"].to_numpy() / 0.03)
     observed = rng.random(len(table)) < 0.5
     detected = observed & (log_mhi > limit)
@@ -56,11 +60,13 @@ def surveyed(table: pa.Table, log_mhi: np.ndarray, rng: np.random.Generator) -> 
 
 
 def coverage(model: Model, n_galaxies: int, with_hi: bool, n_trials: int) -> np.ndarray:
-    """How often the 68% and 95% intervals hold the truth, shaped (quantities, 2)."""
-    rng, table = np.random.default_rng(n_galaxies), skyserver_table(n_galaxies, seed=5)
+    """Return how often the 68% and 95% intervals hold the truth, shaped (quantities, 2)."""
+    rng = np.random.default_rng(n_galaxies)
+    table = skyserver_table(n_galaxies, seed=5)
     flags = model.predict(table)["hifrac_flags"].to_pylist()
-    table = table.filter([str(Flag.OUT_OF_DOMAIN.name).lower() not in words for words in flags])
-    mixture, log_mstar = model.distribution(table), table["lgm_tot_p50"].to_numpy()
+    table = table.filter([Flag.OUT_OF_DOMAIN.word not in words for words in flags])
+    mixture = model.distribution(table)
+    log_mstar = table["lgm_tot_p50"].to_numpy()
     optical = hifrac.census(table, model=model).overall
 
     def trials() -> Iterator[list[list[bool]]]:
@@ -68,11 +74,11 @@ def coverage(model: Model, n_galaxies: int, with_hi: bool, n_trials: int) -> np.
             log_mhi = true_masses(mixture, model.shared_error_dex, rng)
             log_gs = log_mhi - log_mstar
             truths = np.log10(np.sum(10**log_mhi)), np.mean(10**log_gs), np.mean(log_gs)
-            found = optical
+            overall = optical
             if with_hi:
-                found = hifrac.census(surveyed(table, log_mhi, rng), model=model, draws=400, seed=seed).overall
+                overall = hifrac.census(surveyed(table, log_mhi, rng), model=model, draws=400, seed=seed).overall
             yield [
-                [found[name + low] < truth < found[name + high] for low, high in (("_p16", "_p84"), ("_p025", "_p975"))]
+                [overall[name + low] < truth < overall[name + high] for low, high in INTERVALS]
                 for name, truth in zip(QUANTITIES, truths, strict=True)
             ]
 
@@ -80,6 +86,7 @@ def coverage(model: Model, n_galaxies: int, with_hi: bool, n_trials: int) -> np.
 
 
 def simulations() -> PageTable:
+    """Tabulate the coverage for samples of several sizes, with and without HI data."""
     cases = [
         (30, False, 2000),
         (10_000, False, 2000),

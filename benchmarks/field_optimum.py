@@ -15,7 +15,7 @@ import hifrac
 from benchmarks.simulated import skyserver_table
 from hifrac.catalogues.options import NO_OPTIONS
 from hifrac.observing.instruments import TARGETED_SNR, Telescope
-from hifrac.totals.knowledge import load_with_model
+from hifrac.totals.posterior import load_with_model
 
 LOG_MINUTES = np.linspace(-1, 4, 201)
 PARTS = 6

@@ -7,34 +7,39 @@ import pyarrow as pa
 from astropy.cosmology import FlatLambdaCDM
 
 import hifrac
+from benchmarks.census_check import INTERVALS
 from benchmarks.markdown import run_parts, show
 
 TRUTH = {"log_m_star": 9.8, "alpha": -1.35, "log_phi_star": -2.3}
 COSMOLOGY = FlatLambdaCDM(70, 0.3)
 LIMIT_MAG = 17.77
-# The extent of its positions, and the velocities within its buffer.
+# The extent of ECO's positions, and the velocities within its buffer.
 ECO_RA_DEG, ECO_DEC_DEG, ECO_CZ_KMS = (130.05, 237.45), (-1.0, 49.85), (3000, 7000)
 
 
 class FluxLimited(NamedTuple):
+    """A simulated survey to LIMIT_MAG, of galaxies that follow the mass function TRUTH."""
+
     redshifts: tuple[float, float]
     area_deg2: float
     error_dex: float
     bright_mag: float = 0
 
     def observe(self, rng: np.random.Generator) -> pa.Table:
-        """Galaxies with power-law spectra, and light that follows their HI loosely. Each one's HI is measured."""
-        z, log_mhi = np.linspace(*self.redshifts, 500), np.linspace(7, 11.5, 901)
-        volumes = COSMOLOGY.comoving_volume(z).value * self.area_deg2 / 41_253
-        x = 10 ** (log_mhi - TRUTH["log_m_star"])
+        """Return its catalogue. Spectra are power laws, light follows HI loosely, and every HI mass is measured."""
+        z_grid = np.linspace(*self.redshifts, 500)
+        mass_grid = np.linspace(7, 11.5, 901)
+        volumes = COSMOLOGY.comoving_volume(z_grid).value * self.area_deg2 / 41_253
+        x = 10 ** (mass_grid - TRUTH["log_m_star"])
         phi = np.log(10) * 10 ** TRUTH["log_phi_star"] * x ** (TRUTH["alpha"] + 1) * np.exp(-x)
-        densities = np.append(0, np.cumsum((phi[1:] + phi[:-1]) / 2 * np.diff(log_mhi)))
+        densities = np.append(0, np.cumsum((phi[1:] + phi[:-1]) / 2 * np.diff(mass_grid)))
         n = rng.poisson(densities[-1] * np.ptp(volumes))
-        moduli = COSMOLOGY.distmod(z).value
-        place = rng.uniform(volumes[0], volumes[-1], n)
-        z, modulus = np.interp(place, volumes, z), np.interp(place, volumes, moduli)
-        log_mhi = np.interp(rng.uniform(0, densities[-1], n), densities, log_mhi)
-        absmag_r, g_r = -19 - 2.8 * (log_mhi - 9.3) + rng.normal(0, 0.8, n), rng.uniform(0.35, 0.8, n)
+        volume_within = rng.uniform(volumes[0], volumes[-1], n)
+        z = np.interp(volume_within, volumes, z_grid)
+        modulus = np.interp(volume_within, volumes, COSMOLOGY.distmod(z_grid).value)
+        log_mhi = np.interp(rng.uniform(0, densities[-1], n), densities, mass_grid)
+        absmag_r = -19 - 2.8 * (log_mhi - 9.3) + rng.normal(0, 0.8, n)
+        g_r = rng.uniform(0.35, 0.8, n)
         mag_r = absmag_r + modulus + 2.5 * (g_r / 0.3 - 1) * np.log10(1 + z)
         measured = log_mhi + rng.normal(0, self.error_dex, n)
         columns = {"redshift": z, "mag_r": mag_r, "mag_g": mag_r + g_r, "log_mhi": measured}
@@ -58,19 +63,21 @@ SURVEYS = [
 
 
 def simulations(n_trials: int = 100) -> None:
+    """Print the bias, scatter and coverage of the Schechter fit for each simulated survey."""
     rows = []
     for survey in SURVEYS:
         results = [survey.census(seed) for seed in range(n_trials)]
-        fits, cells = [result.schechter for result in results if result.schechter], []
+        fits = [result.schechter for result in results if result.schechter]
+        cells = []
         for name, truth in TRUTH.items():
-            held = (
-                np.mean([f[name + a] < truth < f[name + b] for f in fits])
-                for a, b in (("_p16", "_p84"), ("_p025", "_p975"))
+            coverage = (
+                np.mean([fit[name + low] < truth < fit[name + high] for fit in fits]) for low, high in INTERVALS
             )
-            misses = np.array([fit[name] - truth for fit in fits])
-            cells.append("{:+.3f} ± {:.3f}; {:.0%}, {:.0%}".format(misses.mean(), misses.std(), *held))
+            errors = np.array([fit[name] - truth for fit in fits])
+            cells.append("{:+.3f} ± {:.3f}; {:.0%}, {:.0%}".format(errors.mean(), errors.std(), *coverage))
         described = "z = {} to {}, ".format(*survey.redshifts) + f"{survey.area_deg2:,} deg², {survey.error_dex} dex"
-        described += f", r > {survey.bright_mag}" * bool(survey.bright_mag)
+        if survey.bright_mag:
+            described += f", r > {survey.bright_mag}"
         lowest = np.median([fit["log_mhi_low"] for fit in fits])
         rows.append([described, f"{results[0].overall['n']:,}", f"{len(fits)} of {n_trials}", f"{lowest:g}", *cells])
     header = ["Survey and HI error", "Galaxies", "Fitted", "Complete from", "log M*", "α", "log φ*"]
@@ -78,6 +85,7 @@ def simulations(n_trials: int = 100) -> None:
 
 
 def eco() -> None:
+    """Print ECO's mass function over ALFALFA's, each galaxy predicted by a model that was fitted without it."""
     from benchmarks.cross_fitted import CrossFitted, survey_table
     from benchmarks.held_out import survey
 

@@ -1,3 +1,5 @@
+"""Fixtures that the tests of several packages share."""
+
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +13,7 @@ from hifrac.cli.main import run
 from hifrac.galaxies.features import derive
 from hifrac.models.mixture import Mixture
 from hifrac.models.predictor import Forecast
-from hifrac.totals.knowledge import HIPosterior
+from hifrac.totals.posterior import HIPosterior
 from tests.loading import load_columns
 
 settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
@@ -66,7 +68,7 @@ def saved(tmp_path):
 
 @pytest.fixture
 def inputs_of(saved):
-    """The inputs that a table's text gives, as lists. Typed and verbatim cells must agree."""
+    """Return the inputs that a table's text gives, as lists, and check that typed and verbatim cells agree."""
 
     def read(text, columns=None, need=(), **options):
         typed, verbatim = (
@@ -84,25 +86,28 @@ def inputs_of(saved):
 
 @pytest.fixture
 def galaxies():
-    """`galaxies(n, distance_mpc=...)`: discs at 100 Mpc, but for what is given."""
+    """Make n `Galaxies`, as in `galaxies(n, distance_mpc=...)`. By default they are discs at 100 Mpc."""
 
     def make(n=1, **columns):
-        usual = {"distance_mpc": 100, "log_mstar": 9.5, "axis_ratio": 0.5}
-        return derive(to_measurements({name: np.full(n, values, float) for name, values in (usual | columns).items()}))
+        defaults = {"distance_mpc": 100, "log_mstar": 9.5, "axis_ratio": 0.5}
+        return derive(
+            to_measurements({name: np.full(n, values, float) for name, values in (defaults | columns).items()})
+        )
 
     return make
 
 
 @pytest.fixture
 def knowledge(galaxies):
-    """n like galaxies with a gas-rich and a gas-poor component, from members whose means differ by `offsets`."""
+    """Make the `HIPosterior` of n identical galaxies, each with a gas-rich and a gas-poor component.
+
+    The model has a member for each of `offsets`, which is added to that member's means.
+    """
 
     def make(n=1, shared_error_dex=0.0, offsets=(0.0,), **columns):
         means = np.zeros((n, 1, 1)) + np.reshape(offsets, (-1, 1)) + [9.3, 8.2]
-        found = galaxies(n, **columns)
-        forecast = Forecast(
-            Mixture([0.7, 0.3], means, [0.3, 0.5]), found, found.flags, shared_error_dex=shared_error_dex
-        )
-        return HIPosterior.from_forecast(forecast)
+        mixture = Mixture([0.7, 0.3], means, [0.3, 0.5])
+        sample = galaxies(n, **columns)
+        return HIPosterior.from_forecast(Forecast(mixture, sample, sample.flags, shared_error_dex=shared_error_dex))
 
     return make

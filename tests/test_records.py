@@ -23,7 +23,7 @@ from hifrac.surveys.counterparts import MatchFlag
 from hifrac.surveys.outputs import ALFALFA_COLUMNS, HI_CATALOG_COLUMNS
 from hifrac.surveys.public import PUBLIC_SURVEYS
 from hifrac.tables.new_columns import Flags
-from hifrac.totals.outputs import CENSUS_COLUMNS
+from hifrac.totals.findings import CENSUS_COLUMNS
 from hifrac.validation.deficiency import EVALUATION_COLUMNS
 
 DOCS = Path(__file__).parent.parent / "docs"

@@ -8,8 +8,8 @@ from benchmarks.markdown import show
 from hifrac.catalogues.boundary import to_measurements
 from hifrac.galaxies.measurements import Measurements
 from hifrac.models.model import Model
-from hifrac.totals.draws import draw, zero_point_sigmas
-from hifrac.totals.knowledge import HIPosterior
+from hifrac.totals.draws import draw_log_masses, stratified_normals
+from hifrac.totals.posterior import HIPosterior
 
 # ATLAS3D (Serra et al. 2012): early types of over 6e9 M☉, searched to limits of a few 1e6 to a few 1e7 M☉.
 ATLAS3D_LEAST_LOG_MSTAR, ATLAS3D_LOG_LIMIT, ATLAS3D_LIMIT_SCATTER_DEX = 9.78, 7.0, 0.3
@@ -51,7 +51,7 @@ def most_massive(model: Model | None = None) -> None:
     for name in ("eco", "sdss_lowz"):
         columns = survey(name).rows(survey(name).scored)
         known = HIPosterior.from_forecast(model.forecast(columns.without_hi()))
-        masses = draw(known, zero_point_sigmas(N_DRAWS, known.mixture.n_members, rng), rng)
+        masses = draw_log_masses(known, stratified_normals(N_DRAWS, known.mixture.n_members, rng), rng)
         masses += np.nanmedian(columns.hi.log_mass.error) * rng.standard_normal(masses.shape, np.float32)
         for least in LARGE_LOG_MASSES:
             counts = (masses > least).sum(axis=0)

@@ -3,11 +3,11 @@ import pyarrow as pa
 import pytest
 
 from hifrac import HifracError
-from hifrac.totals.groups import by_column
+from hifrac.totals.groups import group_by_column
 
 
 def labels_of(cells, bins=None):
-    grouping = by_column("x", pa.chunked_array([cells]), bins)
+    grouping = group_by_column("x", pa.chunked_array([cells]), bins)
     return [grouping.labels[index] for index in grouping.index]
 
 

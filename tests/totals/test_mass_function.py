@@ -5,7 +5,7 @@ from scipy import optimize
 
 import hifrac
 from benchmarks.mass_function import TRUTH, FluxLimited
-from hifrac.totals.schechter import Schechter, fit_schechter
+from hifrac.totals.mass_function import Schechter, fit_schechter
 
 LOW = np.arange(8.5, 10.7, 0.25)
 
@@ -27,6 +27,20 @@ def test_the_fit_is_the_poisson_likelihoods_maximum():
 
     best = optimize.minimize(cost, [9.9, -1.3, 2], method="Nelder-Mead", tol=1e-7).x
     assert np.ravel(fit_schechter(LOW, LOW + 0.25, counts[None], np.ones(len(LOW)), 0)) == pytest.approx(best, abs=1e-3)
+
+
+def test_the_fit_undoes_the_blur_of_both_the_measurements_and_their_draws():
+    """Allowing for these errors only once would put the knee 0.1 dex too high."""
+    truth, error_dex, n = Schechter(**TRUTH), 0.2, 30_000
+    edges = np.linspace(8, 11.5, 701)
+    density_below = np.append(0, np.cumsum(truth.at((edges[1:] + edges[:-1]) / 2) * np.diff(edges)))
+    true_log_mhi = np.interp((np.arange(n) + 0.5) / n * density_below[-1], density_below, edges)
+    measured_log_mhi = true_log_mhi + np.random.default_rng(0).normal(0, error_dex, n)
+    # Light follows HI as the estimate of completeness assumes, at 0.8 mag for each 0.25 dex.
+    log_mstar = 9.5 + 1.45 * (true_log_mhi - 9.5)
+    table = {"log_mstar": log_mstar, "log_mhi": measured_log_mhi, "log_mhi_err": error_dex}
+    fit = hifrac.census(table, volume=n / density_below[-1], draws=100).schechter
+    assert {name: fit[name] for name in TRUTH} == pytest.approx(TRUTH, abs=0.03)
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ import pytest
 import hifrac
 from benchmarks.census_check import coverage
 from benchmarks.simulated import skyserver_table
-from hifrac.totals import joint, knowledge
+from hifrac.totals import posterior
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def test_the_total_is_a_sum_of_means_and_not_of_medians(catalog):
 
 def test_intervals_cover_at_their_rate_and_fail_to_without_the_shared_error(monkeypatch):
     assert coverage(hifrac.load(), 2000, False, 400) == pytest.approx(np.tile([0.68, 0.95], (3, 1)), abs=0.06)
-    monkeypatch.setattr(joint, "zero_point_sigmas", lambda n_draws, *_: np.zeros(n_draws, np.float32))
+    monkeypatch.setattr("hifrac.totals.draws.stratified_normals", lambda n_draws, *_: np.zeros(n_draws, np.float32))
     assert coverage(hifrac.load(), 2000, False, 200)[0, 0] < 0.58
 
 
@@ -70,7 +70,7 @@ def test_each_row_says_what_it_rests_on_and_doubtful_rows_stand_apart(catalog):
 
 
 def test_groups_add_up_to_the_whole_across_chunks(catalog, monkeypatch):
-    monkeypatch.setattr(knowledge, "MIXTURE_CHUNK_ROWS", 90)
+    monkeypatch.setattr(posterior, "MIXTURE_CHUNK_ROWS", 90)
     catalog.loc[:9, "expAB_r"] = np.nan
     result = hifrac.census(
         catalog, by={"expAB_r": [0.4, 0.6, 0.8], "colour": 3}, volume=1e5, draws=200, export_draws=200
@@ -83,14 +83,9 @@ def test_groups_add_up_to_the_whole_across_chunks(catalog, monkeypatch):
     )
     assert flat["log_mhi_density"] == pytest.approx(flat["log_mhi_total"] - 5)
     assert result.mass_function["n"].sum() == pytest.approx(len(catalog), rel=0.05)
-    assert (
-        abs(
-            np.corrcoef(
-                result.draws[:90].ravel() - result.draws[:90].mean(axis=1).repeat(200), result.draws[90:180].ravel()
-            )[0, 1]
-        )
-        < 0.1
-    )
+    first_chunk, second_chunk = result.draws[:90], result.draws[90:180]
+    scatter = first_chunk - first_chunk.mean(axis=1, keepdims=True)
+    assert abs(np.corrcoef(scatter.ravel(), second_chunk.ravel())[0, 1]) < 0.1
 
 
 def test_detections_without_limits_are_warned_of(catalog):

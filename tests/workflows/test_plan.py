@@ -9,7 +9,7 @@ import hifrac
 from benchmarks.simulated import skyserver_table
 from hifrac.catalogues import loading
 from hifrac.observing.instruments import load_telescope
-from hifrac.totals import knowledge
+from hifrac.totals import posterior
 
 
 @pytest.fixture
@@ -69,7 +69,7 @@ def test_choosing_times_beats_any_one_time_and_more_hours_bring_more(catalog):
 def test_the_plan_does_not_depend_on_how_the_rows_are_chunked(monkeypatch):
     table = skyserver_table(6000)
     whole = hifrac.plan(table, telescope="fast", hours=30)
-    monkeypatch.setattr(knowledge, "MIXTURE_CHUNK_ROWS", 500)
+    monkeypatch.setattr(posterior, "MIXTURE_CHUNK_ROWS", 500)
     assert hifrac.plan(table, telescope="fast", hours=30).new_columns.equals(whole.new_columns)
 
 

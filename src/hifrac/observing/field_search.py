@@ -47,7 +47,7 @@ from hifrac.observing.observability import count_skipped, sky_and_velocity, unba
 from hifrac.observing.single_targets import MIN_DETECTIONS_PER_SECOND, SingleTargetChooser
 from hifrac.observing.targets import NO_TARGETS, TargetRequest, Targets, round_times_minutes, whole_seconds
 from hifrac.sky.positions import unit_vectors
-from hifrac.totals.knowledge import HIPosterior
+from hifrac.totals.posterior import HIPosterior
 
 INDEPENDENT_FWHM = 0.9  # Fields this far apart share so few galaxies that their gains can be judged separately.
 SAME_FIELD_FWHM = 0.1  # Fields this close are better as one.

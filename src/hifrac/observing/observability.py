@@ -17,7 +17,7 @@ from hifrac.sky.positions import angle_arcsec, chord, unit_vectors
 from hifrac.surveys.alfalfa_coverage import MILKY_WAY_KMS
 from hifrac.tables.new_columns import Flags
 from hifrac.threads import worker_threads
-from hifrac.totals.knowledge import HIPosterior, ModelledCatalog
+from hifrac.totals.posterior import HIPosterior, ModelledCatalog
 
 BLENDED_KMS = 300.0  # Two lines of ordinary width blend when they are closer than this.
 N_NEAREST_CHECKED = 8

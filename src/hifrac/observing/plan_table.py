@@ -34,7 +34,7 @@ from hifrac.progress import notes
 from hifrac.tables.arrow import to_numpy
 from hifrac.tables.large import StoredRows
 from hifrac.tables.new_columns import CENTRAL_QUANTILES, OutputColumn, OutputColumns
-from hifrac.totals.knowledge import HIPosterior, ModelledCatalog
+from hifrac.totals.posterior import HIPosterior, ModelledCatalog
 
 RESOLVED_BEAMS = 2.0  # A disc of a larger area is flagged.
 TABULATED_MINUTES = (1, 5, 15, 60, 240)  # the times of the columns p_detect_1min and so on

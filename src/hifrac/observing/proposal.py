@@ -26,7 +26,7 @@ from hifrac.observing.programme import Programme
 from hifrac.observing.targets import Targets
 from hifrac.observing.yields import Yield
 from hifrac.tables.arrow import take_rows
-from hifrac.totals.outputs import Described, described_table
+from hifrac.totals.groups import ColumnDescription, described_table
 
 NAME_COLUMNS = ("name", "iauname", "objname", "object", "galaxy", "source", "id", "objid", "targetid")
 MAX_NAME_LENGTH = 32  # Astrid's limit
@@ -36,16 +36,16 @@ MIN_TRACK_HOURS = 4  # A shorter pointing is taken to be observed at any time in
 Listing = tuple[list[str], list[list[str]]]  # a header, and rows of text
 
 _FIELD_COLUMNS = {
-    "plan_field": Described("From 1"),
-    "field_ra": Described("Right ascension (J2000)", unit="deg"),
-    "field_dec": Described("Declination (J2000)", unit="deg"),
-    "field_ra_hms": Described("Right ascension (J2000)"),
-    "field_dec_dms": Described("Declination (J2000)"),
-    "on_source_min": Described("Time on source", unit="min"),
-    "time_hours": Described("Clock time, with overheads", unit="h"),
-    "rms_mjy": Described("Its own noise on axis, in 10 km/s channels", unit="mJy"),
-    "n_targets": Described("The galaxies listed under it"),
-    "detections": Described("Expected of those"),
+    "plan_field": ColumnDescription("From 1"),
+    "field_ra": ColumnDescription("Right ascension (J2000)", unit="deg"),
+    "field_dec": ColumnDescription("Declination (J2000)", unit="deg"),
+    "field_ra_hms": ColumnDescription("Right ascension (J2000)"),
+    "field_dec_dms": ColumnDescription("Declination (J2000)"),
+    "on_source_min": ColumnDescription("Time on source", unit="min"),
+    "time_hours": ColumnDescription("Clock time, with overheads", unit="h"),
+    "rms_mjy": ColumnDescription("Its own noise on axis, in 10 km/s channels", unit="mJy"),
+    "n_targets": ColumnDescription("The galaxies listed under it"),
+    "detections": ColumnDescription("Expected of those"),
 }
 # The columns that each listing shows, with their headings and formats.
 _TARGET_LISTING = {

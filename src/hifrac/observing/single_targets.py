@@ -18,7 +18,7 @@ import numpy as np
 from hifrac.observing.observability import count_skipped, unbarred_rows
 from hifrac.observing.targets import TargetRequest, Targets, round_times_minutes, whole_seconds
 from hifrac.observing.yields import representative_indices
-from hifrac.totals.knowledge import HIPosterior
+from hifrac.totals.posterior import HIPosterior
 
 SKIPPED = -1
 MIN_DETECTIONS_PER_SECOND = 1e-3 / 3600  # Below one detection in a thousand hours, time is better left unspent.

@@ -17,32 +17,46 @@ from hifrac.observing.observability import PlanFlag, describe_skipped
 from hifrac.observing.stack_galaxies import StackDepths, StackObservation
 from hifrac.observing.stack_sums import Stacker, StackSums
 from hifrac.tables.display import format_with_interval
-from hifrac.totals.findings import LACKS_LIMITS
-from hifrac.totals.groups import Grouping, describe_groups
-from hifrac.totals.joint import JointDraws
-from hifrac.totals.knowledge import ModelledCatalog
-from hifrac.totals.outputs import GROUP_NAMES, Described, described_table, quantile_columns, rows_of, with_quantiles
+from hifrac.totals.draws import JointDraws
+from hifrac.totals.findings import NO_LIMITS_CAUTION
+from hifrac.totals.groups import (
+    GROUP_ID_COLUMNS,
+    ColumnDescription,
+    Grouping,
+    as_rows,
+    describe_groups,
+    described_table,
+    quantile_columns,
+    with_quantiles,
+)
+from hifrac.totals.posterior import ModelledCatalog
 
 # A stack gets a caution if its neighbours' share of the signal, or its offset from the mean mass, passes these.
 NOTABLE_CONFUSED_SHARE = 0.1
 NOTABLE_BIAS_DEX = math.log10(1.2)
 
 STACK_COLUMNS = {
-    **GROUP_NAMES,
-    "n": Described("Galaxies stacked", "$N$"),
+    **GROUP_ID_COLUMNS,
+    "n": ColumnDescription("Galaxies stacked", "$N$"),
     **with_quantiles(
-        log_mhi_mean=Described("log10 of their linear mean HI mass in Msun", r"$\log\langle M_{\rm HI}\rangle$"),
-        snr=Described("S/N of the stack within the window, before thermal noise moves it", "S/N"),
-        log_mhi_stacked=Described("log10 of the mass that it will show: weighted, in the window, with neighbours"),
+        log_mhi_mean=ColumnDescription(
+            "log10 of their linear mean HI mass in Msun", r"$\log\langle M_{\rm HI}\rangle$"
+        ),
+        snr=ColumnDescription("S/N of the stack within the window, before thermal noise moves it", "S/N"),
+        log_mhi_stacked=ColumnDescription(
+            "log10 of the mass that it will show: weighted, in the window, with neighbours"
+        ),
     ),
-    "log_mhi_noise": Described("log10 of the 1-sigma noise on that mass"),
-    "window_kms": Described("Full width of the window, in the rest frame", "Window", "km/s"),
-    "confused_share": Described("Share of the signal that is from neighbours in the beam", "Confused"),
-    "p_detect": Described("Chance that the measured S/N reaches the one chosen", r"$P_{\rm det}$"),
+    "log_mhi_noise": ColumnDescription("log10 of the 1-sigma noise on that mass"),
+    "window_kms": ColumnDescription("Full width of the window, in the rest frame", "Window", "km/s"),
+    "confused_share": ColumnDescription("Share of the signal that is from neighbours in the beam", "Confused"),
+    "p_detect": ColumnDescription("Chance that the measured S/N reaches the one chosen", r"$P_{\rm det}$"),
     **with_quantiles(
-        n_needed=Described("Galaxies like these that reach the chosen S/N at this depth", r"$N_{\rm needed}$"),
-        rms_needed_mjy=Described("Noise in 10 km/s channels at which these galaxies reach it"),
-        hours_needed=Described("Clock time of the whole programme in which this group reaches it", "Hours needed"),
+        n_needed=ColumnDescription("Galaxies like these that reach the chosen S/N at this depth", r"$N_{\rm needed}$"),
+        rms_needed_mjy=ColumnDescription("Noise in 10 km/s channels at which these galaxies reach it"),
+        hours_needed=ColumnDescription(
+            "Clock time of the whole programme in which this group reaches it", "Hours needed"
+        ),
     ),
 }
 
@@ -126,7 +140,7 @@ class StackFindings:
     @property
     def overall(self) -> dict[str, Any]:
         """The whole sample's row."""
-        return rows_of(self.groups)[0]
+        return as_rows(self.groups)[0]
 
     def summary(self) -> list[str]:
         """Return the lines that describe the stack of the whole sample."""
@@ -146,7 +160,7 @@ class StackFindings:
 
     def cautions(self) -> list[str]:
         """Return a sentence or two on each thing that could mislead a reader of this stack."""
-        cautions = [LACKS_LIMITS] if self.lacks_limits else []
+        cautions = [NO_LIMITS_CAUTION] if self.lacks_limits else []
         largest_confused_share = np.nanmax(self.groups["confused_share"])
         if largest_confused_share > NOTABLE_CONFUSED_SHARE:
             cautions.append(

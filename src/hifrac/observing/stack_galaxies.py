@@ -38,7 +38,7 @@ from hifrac.observing.observability import (
 )
 from hifrac.observing.targets import MAX_HOURS
 from hifrac.sky.positions import unit_vectors
-from hifrac.totals.knowledge import LN10, HIPosterior, ModelledCatalog
+from hifrac.totals.posterior import LN10, HIPosterior, ModelledCatalog
 
 DEFAULT_REDSHIFT_ERROR_KMS = 35.0  # assumed, for a redshift that states none
 MAX_REDSHIFT_ERROR_KMS = 1000.0  # Beyond this, as for a photometric redshift, a line is lost in the baseline.

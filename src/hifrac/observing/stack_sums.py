@@ -27,10 +27,9 @@ from hifrac.galaxies import line
 from hifrac.observing.instruments import CHANNEL_KMS
 from hifrac.observing.stack_galaxies import StackObservation
 from hifrac.observing.stack_neighbours import Neighbours, find_neighbours
-from hifrac.totals.draws import linear_masses
+from hifrac.totals.draws import JointDraws, linear_masses
 from hifrac.totals.groups import Grouping
-from hifrac.totals.joint import JointDraws
-from hifrac.totals.knowledge import HIPosterior, ModelledCatalog
+from hifrac.totals.posterior import HIPosterior, ModelledCatalog
 
 # For each weighting, the powers of the rms and of the distance that a spectrum's weight goes as.
 WEIGHTINGS = {"noise": (-2, 0), "distance": (-2, -4), "equal": (0, 0)}

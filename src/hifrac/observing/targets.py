@@ -28,7 +28,7 @@ from hifrac.observing.instruments import (
 )
 from hifrac.observing.observability import PlanFlag, describe_skipped, follow_up_flags, sky_and_velocity
 from hifrac.sky.positions import parse_places
-from hifrac.totals.knowledge import HIPosterior, ModelledCatalog
+from hifrac.totals.posterior import HIPosterior, ModelledCatalog
 
 RANKINGS = ("yield", "quantile", "gas-fraction")
 MAX_HOURS = 100_000

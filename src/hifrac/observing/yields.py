@@ -13,7 +13,7 @@ from scipy import special
 
 from hifrac.observing.instruments import Threshold, covered_shares
 from hifrac.tables.new_columns import QUANTILES
-from hifrac.totals.knowledge import HIPosterior
+from hifrac.totals.posterior import HIPosterior
 
 INTERVAL_LEVELS = tuple(QUANTILES[name] for name in ("p025", "p16", "p84", "p975"))
 MAX_REPRESENTATIVES = 4000  # This many of a larger plan's targets are enough to tell the spread.

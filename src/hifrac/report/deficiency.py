@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from hifrac.galaxies.features import Galaxies
-from hifrac.report.census_figures import LONGEST_TICK, MOST_TICKS
+from hifrac.report.census_page import LONGEST_TICK, MOST_TICKS
 from hifrac.report.page import MAX_UNFOLDED_ROWS, PageTable, Picture, Section
 from hifrac.report.style import (
     BLUE,

@@ -11,11 +11,11 @@ from matplotlib.ticker import NullFormatter
 
 from hifrac.keywords import in_command_line_words
 from hifrac.observing.stack_findings import StackFindings
-from hifrac.report.census_figures import Row, groups_figure
+from hifrac.report.census_page import Row, groups_figure
 from hifrac.report.page import MAX_UNFOLDED_ROWS, Notice, PageTable, Section, method_section, write_page
 from hifrac.report.style import GREY, save_figure_with_user_text, styled
 from hifrac.tables.display import main_cells
-from hifrac.totals.outputs import rows_of
+from hifrac.totals.groups import as_rows
 
 PANEL_LABELS = {
     "log_mhi_mean": r"$\log(\langle M_\mathrm{HI}\rangle/M_\odot)$",
@@ -33,7 +33,7 @@ METHOD = (
 def write_stack_page(folder: Path, findings: StackFindings, provenance: Mapping[str, str]) -> None:
     """Write report.html into the folder, and its figures into the folder's figures/."""
     header, *cells = main_cells(findings.table().drop_columns("by"))
-    whole_sample, *groups = (row | {"cells": texts} for row, texts in zip(rows_of(findings.groups), cells, strict=True))
+    whole_sample, *groups = (row | {"cells": texts} for row, texts in zip(as_rows(findings.groups), cells, strict=True))
     cautions = [Notice(in_command_line_words(caution)) for caution in findings.cautions()]
     sections = [
         Section("The whole sample", [*findings.summary(), *cautions, PageTable(header, [whole_sample["cells"]])])

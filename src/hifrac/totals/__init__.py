@@ -1,1 +1,1 @@
-"""What is known of each galaxy's HI, joint draws of it, and sums over groups."""
+"""Totals of HI over a population. `posterior` and `draws` serve `plan` and `stack` too; `census` joins the rest."""

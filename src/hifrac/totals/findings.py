@@ -1,27 +1,37 @@
-"""A census in words: its summary, and what limits its meaning."""
+"""What a census reports: its summary, its cautions, its tables, and the columns that it adds to each galaxy."""
 
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from enum import IntEnum
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from hifrac.cosmology import CRITICAL_DENSITY_MSUN_MPC3
+from hifrac.models.outputs import model_columns
 from hifrac.tables.display import format_with_interval
-from hifrac.totals.groups import PLANE
-from hifrac.totals.mass_function import MassFunction
-from hifrac.totals.outputs import GROUPS, MASS_FUNCTION, described_table, rows_of
-from hifrac.totals.sums import Basis
-from hifrac.totals.vmax import Volumes
-
-LACKS_LIMITS = (
-    "The table has measurements but no limits, so its other rows are taken as never observed. If they were searched "
-    "and not detected, the results are too high: give log_mhi_limit (hifrac match does), or use --ignore-hi."
+from hifrac.tables.new_columns import CENTRAL_QUANTILES, OutputColumn, OutputColumns, as_labels
+from hifrac.totals.groups import (
+    GROUP_ID_COLUMNS,
+    PLANE_NAME,
+    ColumnDescription,
+    as_rows,
+    described_table,
+    with_quantiles,
 )
-UNEVEN = 0.05  # in the mean V/Vmax
-NUMBER_FORMATS = {
+from hifrac.totals.mass_function import MassFunction
+from hifrac.totals.posterior import HIPosterior
+from hifrac.totals.weights import Vmax
+
+NO_LIMITS_CAUTION = (
+    "The table has measurements but no limits, so its other rows are taken as never observed. If they were searched "
+    "and not detected, the results are too high: give log_mhi_limit (hifrac match does), or use `ignore_hi=True`."
+)
+V_OVER_VMAX_TOLERANCE = 0.05
+_NUMBER_FORMATS = {
     "log_mhi_total": ".3f",
     "mean_gas_fraction": "#.3g",
     "mean_log_gs": ".3f",
@@ -30,47 +40,50 @@ NUMBER_FORMATS = {
 }
 
 
-def formatted(row: Mapping[str, Any], name: str) -> str:
-    return format_with_interval(row, name, NUMBER_FORMATS[name])
+class Basis(IntEnum):
+    """What a row's HI mass is based on, or why it is left out. Only the first three count towards the totals."""
+
+    MEASURED = 0
+    LIMITED = 1
+    PREDICTED = 2
+    OUT_OF_DOMAIN = 3
+    NO_PREDICTION = 4
+    NO_WEIGHT = 5
+    DUPLICATE = 6
+
+    @property
+    def word(self) -> str:
+        return self.name.lower()
 
 
 @dataclass(frozen=True)
 class Findings:
+    """The results of a census, as arrays and in words.
+
+    `groups` has the columns of a table with a row for each group. Its "grouping" is 0 for the whole sample, 1 for the
+    groups by `Basis`, and then counts through the user's groupings. The colour-mass plane comes last.
+    """
+
     groups: dict[str, np.ndarray] = field(repr=False)
     mass_function: MassFunction | None
     per_mpc3: bool  # whether the weights are densities
     gas_rich: float
     n_draws: int
-    n_below_limits: int
-    volumes: Volumes | None = field(default=None, repr=False)
-
-    def rows(self) -> list[dict[str, Any]]:
-        return rows_of(self.groups)
-
-    def main_table(self) -> pa.Table:
-        """The whole sample, and the groups that the user asked for."""
-        grouping = self.groups["grouping"]
-        asked = (grouping > 1) & (self.groups["by"] != PLANE)
-        return described_table(self.groups, GROUPS).take([0, *np.flatnonzero(asked)])
-
-    def printed_tables(self) -> list[pa.Table]:
-        """Any groups that the user asked for, and the bins of the mass function that hold a galaxy."""
-        tables = [groups] if len(groups := self.main_table()) > 1 else []
-        if (found := self.mass_function) is not None:
-            tables.append(described_table(found.bins, MASS_FUNCTION).filter(found.bins["phi"] > 0))
-        return tables
+    n_below_limits: int  # unmeasured galaxies whose median lies below what any training survey could see
+    vmax: Vmax | None = field(repr=False)
 
     @property
     def overall(self) -> dict[str, Any]:
-        return self.rows()[0]
+        return as_rows(self.groups)[0]
 
     @property
     def schechter(self) -> dict[str, float] | None:
-        found = self.mass_function and self.mass_function.schechter
-        return rows_of(found)[0] if found else None
+        columns = self.mass_function and self.mass_function.schechter
+        return as_rows(columns)[0] if columns else None
 
     @property
     def titles(self) -> dict[str, str]:
+        """The title of each statistic that this census has."""
         titles = {
             "log_mhi_total": "Total HI, log(M/Msun)",
             "mean_gas_fraction": "Mean M_HI/M*",
@@ -80,74 +93,73 @@ class Findings:
         }
         return {name: title for name, title in titles.items() if name in self.groups}
 
-    def summary(self) -> list[str]:
-        row, everything = self.rows()[:2]
-        counts = {basis: row[f"n_{str(basis.name).lower()}"] for basis in Basis}
-        measured, limited, predicted, outside, unpredicted, unweighted, repeated = counts.values()
-        lines = [
-            f"Counted {measured + limited + predicted:,} of {row['n']:,} rows: {measured:,} measured, "
-            f"{limited:,} limited, {predicted:,} predicted. Ranges are 68% intervals.",
-            *(f"{title}: {formatted(row, name)}" for name, title in self.titles.items()),
-        ]
-        if self.per_mpc3 and not math.isnan(row["log_mhi_density"]):
-            log_densities = np.array([row["log_mhi_density" + end] for end in ("", "_p16", "_p84")])
-            lines.append("Omega_HI: {:.2e} ({:.2e} to {:.2e})".format(*10**log_densities / CRITICAL_DENSITY_MSUN_MPC3))
-        lines += self._about_mass_function()
-        if outside:
-            total = formatted(everything, "log_mhi_total")
-            lines.append(f"Apart: {outside:,} outside the model's domain; with them the total would be {total}")
-        lines += [
-            f"Apart: {count:,} {reason}"
-            for count, reason in (
-                (unpredicted, "with no prediction"),
-                (unweighted, "with no usable weight"),
-                (repeated, "that repeat a galaxy"),
-            )
-            if count
-        ]
-        return lines
+    def tables(self) -> dict[str, pa.Table]:
+        """Return the groups, and any mass function and Schechter fit, under the stems of their files' names."""
+        tables = {"census": described_table(self.groups, _GROUP_COLUMNS)}
+        if self.mass_function is not None:
+            tables["mass_function"] = described_table(self.mass_function.bins, _MASS_FUNCTION_COLUMNS)
+            if self.mass_function.schechter is not None:
+                tables["schechter"] = described_table(self.mass_function.schechter, _SCHECHTER_COLUMNS)
+        return tables
 
-    def _about_mass_function(self) -> Iterator[str]:
-        if (volumes := self.volumes) is not None:
-            low, high = volumes.redshift_range
+    def main_table(self) -> pa.Table:
+        """Return the whole sample, and the groups that the user asked for."""
+        is_requested = (self.groups["grouping"] > 1) & (self.groups["by"] != PLANE_NAME)
+        return self.tables()["census"].take([0, *np.flatnonzero(is_requested)])
+
+    def occupied_bins(self) -> pa.Table | None:
+        """Return the bins of any mass function that hold a galaxy."""
+        return self.mass_function and self.tables()["mass_function"].filter(self.mass_function.bins["phi"] > 0)
+
+    def summary(self) -> list[str]:
+        """Return the lines that describe the whole sample."""
+        overall, with_out_of_domain = as_rows(self.groups)[:2]
+        measured, limited, predicted = (overall[name] for name in ("n_measured", "n_limited", "n_predicted"))
+        lines = [
+            f"Counted {measured + limited + predicted:,} of {overall['n']:,} rows: {measured:,} measured, "
+            f"{limited:,} limited, {predicted:,} predicted. Ranges are 68% intervals.",
+            *(f"{title}: {format_statistic(overall, name)}" for name, title in self.titles.items()),
+        ]
+        if self.per_mpc3 and not math.isnan(overall["log_mhi_density"]):
+            log_densities = np.array([overall["log_mhi_density" + suffix] for suffix in ("", "_p16", "_p84")])
+            lines.append("Omega_HI: {:.2e} ({:.2e} to {:.2e})".format(*10**log_densities / CRITICAL_DENSITY_MSUN_MPC3))
+        lines += self._mass_function_lines()
+        larger_total = format_statistic(with_out_of_domain, "log_mhi_total")
+        left_out = {
+            "n_out_of_domain": f"outside the model's domain; with them the total would be {larger_total}",
+            "n_no_prediction": "with no prediction",
+            "n_no_weight": "with no usable weight",
+            "n_duplicate": "that repeat a galaxy",
+        }
+        return lines + [f"Apart: {overall[name]:,} {reason}" for name, reason in left_out.items() if overall[name]]
+
+    def _mass_function_lines(self) -> Iterator[str]:
+        if self.vmax is not None:
+            low, high = self.vmax.redshift_range
             yield (
-                f"1/Vmax from z = {low:.4g} to {high:.4g}, in {volumes.whole_mpc3:,.0f} Mpc3; "
-                f"mean V/Vmax: {volumes.mean_v_over_vmax:.2f}"
+                f"1/Vmax from z = {low:.4g} to {high:.4g}, in {self.vmax.survey_volume_mpc3:,.0f} Mpc3; "
+                f"mean V/Vmax: {self.vmax.mean_v_over_vmax:.2f}"
             )
-        if self.mass_function is None:
-            return
-        if (fit := self.schechter) is None:
+        if (fit := self.schechter) is not None:
+            titles = {"log_m_star": "log M*", "alpha": "alpha", "log_phi_star": "log phi*"}
+            values = ", ".join(f"{title} = {format_with_interval(fit, name, '.2f')}" for name, title in titles.items())
+            yield f"Schechter fit to log M_HI from {fit['log_mhi_low']:g} to {fit['log_mhi_high']:g}: {values}"
+        elif self.mass_function is not None:
             yield f"No Schechter fit: {self.mass_function.why_no_fit}"
-            return
-        names = {"log_m_star": "log M*", "alpha": "alpha", "log_phi_star": "log phi*"}
-        parts = ", ".join(f"{title} = {format_with_interval(fit, name, '.2f')}" for name, title in names.items())
-        yield f"Schechter fit to log M_HI from {fit['log_mhi_low']:g} to {fit['log_mhi_high']:g}: {parts}"
 
     def cautions(self) -> list[str]:
-        row, cautions = self.overall, []
-        if row["n_measured"] and row["n_predicted"] and not row["n_limited"]:
-            cautions.append(LACKS_LIMITS)
+        """Return whatever the user should know before trusting these results."""
+        overall = self.overall
+        cautions = []
+        if overall["n_measured"] and overall["n_predicted"] and not overall["n_limited"]:
+            cautions.append(NO_LIMITS_CAUTION)
         if self.mass_function is not None and not self.per_mpc3:
             cautions.append(
-                "The weights count as relative, so nothing is per unit volume. If they are 1/Vmax, add --per-mpc3; "
-                "if the catalogue fills a known volume, give --volume."
+                "The weights count as relative, so nothing is per unit volume. If they are 1/Vmax, add "
+                "`per_mpc3=True`; if the catalogue fills a known volume, give `volume=`."
             )
-        if (volumes := self.volumes) is not None:
-            if volumes.n_fainter:
-                cautions.append(
-                    f"{volumes.n_fainter:,} rows are fainter than --magnitude-limit, and so have no weight."
-                )
-            if volumes.bright_mag_r:
-                cautions.append(
-                    f"The sample is taken to lack galaxies brighter than r = {volumes.bright_mag_r:.2f}, and Vmax "
-                    "allows for that. --bright-limit sets this, and 0 is none."
-                )
-            if abs(volumes.mean_v_over_vmax - 0.5) > max(UNEVEN, 3 / math.sqrt(12 * volumes.n_inside)):
-                cautions.append(
-                    f"The mean V/Vmax is {volumes.mean_v_over_vmax:.2f}, and is 0.5 for a complete and even sample. A "
-                    "low one may mean that the catalogue stops short of --magnitude-limit, and its densities are too "
-                    "low; large-scale structure moves it either way."
-                )
+        if self.vmax is not None:
+            cautions += _vmax_cautions(self.vmax)
         if self.n_below_limits:
             cautions.append(
                 f"{self.n_below_limits:,} unmeasured galaxies probably hold less HI than any training "
@@ -155,3 +167,112 @@ class Findings:
                 "end of the mass function rest on the model's prior for them."
             )
         return cautions
+
+
+def _vmax_cautions(vmax: Vmax) -> Iterator[str]:
+    if vmax.n_too_faint:
+        yield f"{vmax.n_too_faint:,} rows are fainter than `magnitude_limit=`, and so have no weight."
+    if vmax.bright_mag_r:
+        yield (
+            f"The sample is taken to lack galaxies brighter than r = {vmax.bright_mag_r:.2f}, and Vmax "
+            "allows for that. `bright_limit=` sets this, and 0 is none."
+        )
+    # V/Vmax should be uniform from 0 to 1, so its mean has a standard error of 1 / √(12 n).
+    if abs(vmax.mean_v_over_vmax - 0.5) > max(V_OVER_VMAX_TOLERANCE, 3 / math.sqrt(12 * vmax.n_in_sample)):
+        yield (
+            f"The mean V/Vmax is {vmax.mean_v_over_vmax:.2f}, and is 0.5 for a complete and even sample. A "
+            "low one may mean that the catalogue stops short of `magnitude_limit=`, and its densities are too "
+            "low; large-scale structure moves it either way."
+        )
+
+
+def format_statistic(group: Mapping[str, Any], name: str) -> str:
+    """Return one statistic of a group as text, with its 68% interval."""
+    return format_with_interval(group, name, _NUMBER_FORMATS[name])
+
+
+_GROUP_COLUMNS = {
+    **GROUP_ID_COLUMNS,
+    "low": ColumnDescription("Lower edge of the bin; on the colour-mass plane, in log10(M*/Msun)"),
+    "colour_low": ColumnDescription("Lower edge in g-r"),
+    "colour_high": ColumnDescription("Upper edge in g-r"),
+    "n": ColumnDescription("Rows of the catalogue in the group", "$N$"),
+    **{f"n_{basis.word}": ColumnDescription(f"Of those, {basis.word}") for basis in Basis},
+    **with_quantiles(
+        log_mhi_total=ColumnDescription("log10 of the summed HI mass in Msun, unweighted", r"$\log\sum M_{\rm HI}$"),
+        mean_gas_fraction=ColumnDescription("Mean of M_HI/M*", r"$\langle M_{\rm HI}/M_\star\rangle$"),
+        mean_log_gs=ColumnDescription("Mean of log10(M_HI/M*)", r"$\langle\log(M_{\rm HI}/M_\star)\rangle$"),
+        gas_rich_share=ColumnDescription("Share of galaxies that are gas-rich", r"$f_{\rm rich}$"),
+        log_mhi_density=ColumnDescription(
+            "log10 of the weighted sum of HI mass; Msun/Mpc3 with a volume or 1/Vmax", r"$\log\rho_{\rm HI}$"
+        ),
+    ),
+}
+_MASS_FUNCTION_COLUMNS = {
+    "log_mhi_low": ColumnDescription("Lower edge in log10(M_HI/Msun)", r"$\log M_{\rm HI}$ from"),
+    "log_mhi_high": ColumnDescription("Upper edge", "to"),
+    "n": ColumnDescription("Mean number of galaxies in the bin", "$N$"),
+    **with_quantiles(
+        phi=ColumnDescription("Summed weight per dex; per Mpc3 with a volume or 1/Vmax weights", r"$\phi$")
+    ),
+    "phi_poisson_err": ColumnDescription("Error from counting galaxies, which the quantiles leave out", r"$\sigma_N$"),
+    "completeness": ColumnDescription("Estimated share of the bin's galaxies that the magnitude limits let in", "$C$"),
+    "prior_share": ColumnDescription("Share of phi that is unmeasured, and below what any training survey could see"),
+    "status": ColumnDescription("complete; or else prior, incomplete or sparse, and left out of the fit", "Status"),
+    "phi_schechter": ColumnDescription("The fitted Schechter function's mean over the bin"),
+    "phi_alfalfa": ColumnDescription("The same for ALFALFA's (Jones et al. 2018)"),
+}
+_SCHECHTER_COLUMNS = {
+    "log_mhi_low": ColumnDescription("Lowest log10(M_HI/Msun) fitted", r"$\log M_{\rm HI}$ from"),
+    "log_mhi_high": ColumnDescription("Highest", "to"),
+    **with_quantiles(
+        log_m_star=ColumnDescription("log10 of the HI mass at the knee, in Msun", r"$\log M_*$"),
+        alpha=ColumnDescription("Slope at low masses", r"$\alpha$"),
+        log_phi_star=ColumnDescription("log10 of the normalisation, in the unit of the weights", r"$\log\phi_*$"),
+    ),
+}
+
+
+def draws_table(draws: np.ndarray) -> pa.Table:
+    """Return draws of log10 M_HI, shaped (rows, draws), as a table with a column for each draw."""
+    columns = {f"log_mhi_draw_{number}": values for number, values in enumerate(draws.T)}
+    descriptions = {"row": ColumnDescription("Row of the catalogue, from 0")}
+    descriptions |= dict.fromkeys(columns, ColumnDescription("A draw of log10(M_HI/Msun)"))
+    return described_table({"row": np.arange(len(draws))} | columns, descriptions)
+
+
+class _BestEstimates(NamedTuple):
+    """A chunk's quantiles of log10 M_HI, from which CENSUS_COLUMNS are made."""
+
+    posterior: HIPosterior
+    p16: np.ndarray
+    median: np.ndarray
+    p84: np.ndarray
+    vmax_mpc3: np.ndarray | None
+
+    def best(self) -> np.ndarray:
+        return np.where(self.posterior.measured, self.posterior.galaxies.log_mhi, self.median)
+
+    def source(self) -> pa.Array:
+        cases = self.posterior.repeats, self.posterior.measured, self.posterior.limited, self.posterior.known
+        return as_labels(np.select(cases, (1, 2, 3, 4)), ("", "duplicate", "measured", "limited", "predicted"))
+
+
+CENSUS_COLUMNS = OutputColumns[_BestEstimates]("log_mhi_source", [
+    OutputColumn("log_mhi_best", "log10(M_HI/Msun): the measurement, or else the predicted median, below any limit",
+                 _BestEstimates.best, pa.float64(), main=r"$\log(M_{\rm HI}/M_\odot)$"),
+    OutputColumn("log_mhi_best_p16", "16% quantile of the same", attrgetter("p16"), pa.float64()),
+    OutputColumn("log_mhi_best_p84", "84% quantile of the same", attrgetter("p84"), pa.float64()),
+    OutputColumn("log_mhi_source", "measured, limited or predicted; duplicate in a repeated row; or else empty",
+                 _BestEstimates.source, pa.string(), main="Basis"),
+    OutputColumn("hifrac_vmax_mpc3", "Comoving volume in Mpc3 within which the galaxy would be in the sample",
+                 attrgetter("vmax_mpc3")),
+    *model_columns(pa.string(), attrgetter("posterior")),
+])  # fmt: skip
+
+
+def galaxy_columns(posterior: HIPosterior, rows: np.ndarray, vmax: Vmax | None) -> pa.Table:
+    """Return CENSUS_COLUMNS for the chunk whose row numbers in the catalogue are `rows`."""
+    p16, median, p84 = posterior.quantiles(list(CENTRAL_QUANTILES.values()))
+    vmax_mpc3 = None if vmax is None else vmax.vmax_mpc3[rows]
+    return CENSUS_COLUMNS.table(_BestEstimates(posterior, p16, median, p84, vmax_mpc3))

@@ -28,18 +28,21 @@ from hifrac.tables.display import shortened
 from hifrac.tables.new_columns import MEDIAN_COLUMN, OutputColumn, OutputColumns, as_labels
 from hifrac.threads import map_chunks
 from hifrac.totals.groups import (
-    DERIVED,
+    DERIVED_QUANTITIES,
+    GROUP_ID_COLUMNS,
     Bins,
     By,
+    ColumnDescription,
     Grouping,
-    bins_by_name,
-    by_column,
+    as_rows,
+    check_by,
     describe_groups,
-    groupings_of,
+    described_table,
+    group_by_column,
+    make_groupings,
     parse_by,
     whole_sample,
 )
-from hifrac.totals.outputs import GROUP_NAMES, Described, described_table, rows_of
 from hifrac.validation.expected_mass import (
     CLASSICAL_BASES,
     CLASSICAL_FEATURES,
@@ -187,14 +190,14 @@ class GroupingRequest:
             chosen = [entry for entry in entries if (column_of[entry] in output_names) == of_outputs]
             return {name: entries[name] for name in chosen} if isinstance(entries, Mapping) else chosen
 
-        catalog_bins = bins_by_name(loaded, select(of_outputs=False))
+        catalog_bins = check_by(loaded, select(of_outputs=False))
         return cls(parse_by(select(of_outputs=True), output_names), catalog_bins)
 
     def groupings(self, loaded: LoadedCatalog, survey: Survey, columns: pa.Table, rows: np.ndarray) -> list[Grouping]:
         """Divide these `rows` in each of the ways that was asked. `columns` is from `compare_each_galaxy`."""
-        derived = {name: getattr(survey.galaxies, name)[rows] for name in DERIVED}
-        by_outputs = [by_column(name, columns[name].take(rows), bins) for name, bins in self.output_bins.items()]
-        return [*by_outputs, *groupings_of(loaded, self.catalog_bins, derived, rows)]
+        derived = {name: getattr(survey.galaxies, name)[rows] for name in DERIVED_QUANTITIES}
+        by_outputs = [group_by_column(name, columns[name].take(rows), bins) for name, bins in self.output_bins.items()]
+        return [*by_outputs, *make_groupings(loaded, self.catalog_bins, derived, rows)]
 
 
 @dataclass(frozen=True)
@@ -206,11 +209,11 @@ class DeficiencyMeans:
     n_untyped: int  # The galaxies with no type, which the classical estimate takes for spirals.
 
     def rows(self) -> list[dict[str, Any]]:
-        return rows_of(self.groups)
+        return as_rows(self.groups)
 
     def table(self) -> pa.Table:
         """Return deficiency.csv, with a description of each column."""
-        descriptions = dict(GROUP_NAMES)
+        descriptions = dict(GROUP_ID_COLUMNS)
         for prefix, (quantity, heading) in _ESTIMATES.items():
             text_and_heading = {
                 "n": (f"Galaxies with a value or bound of {quantity}", "$N$"),
@@ -222,7 +225,7 @@ class DeficiencyMeans:
                 "mean_detected": ("The mean of detections alone, with the same cap; it is biased low", ""),
             }
             for suffix, (text, column_heading) in text_and_heading.items():
-                descriptions[f"{prefix}_{suffix}"] = Described(text, column_heading if heading else "")
+                descriptions[f"{prefix}_{suffix}"] = ColumnDescription(text, column_heading if heading else "")
         return described_table(self.groups, descriptions)
 
     def formatted_rows(self) -> list[dict[str, Any]]:

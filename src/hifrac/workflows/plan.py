@@ -39,8 +39,7 @@ from hifrac.tables.arrow import BATCH_ROWS, to_numpy
 from hifrac.tables.large import StoredRows
 from hifrac.tables.memory import Catalog
 from hifrac.tables.new_columns import count_flags
-from hifrac.totals.knowledge import ModelledCatalog, load_with_model
-from hifrac.totals.streaming import is_large
+from hifrac.totals.posterior import ModelledCatalog, is_large_file, load_with_model
 from hifrac.workflows.result import Result
 
 
@@ -207,7 +206,7 @@ def _forecast_every_row(
         request = TargetRequest.from_setup(sample, setup, Ranking(), fixed_fields_deg)
         targets = Programme(request).targets(request.min_budget_seconds / 3600)  # That is one exposure on each.
         fixed_fields = FixedFieldRows.from_targets(request, targets)
-    new_columns, detections, skipped = forecast_table(sample, setup, is_large(loaded.catalog), fixed_fields)
+    new_columns, detections, skipped = forecast_table(sample, setup, is_large_file(loaded.catalog), fixed_fields)
     if fixed_fields is None and isinstance(setup.instrument, Telescope) and setup.instrument.primary_beam_arcmin:
         notes.info("Each row is forecast on axis, in a pointing of its own. `field=RA DEC` forecasts one field.")
     return Plan(

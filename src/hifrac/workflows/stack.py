@@ -31,9 +31,9 @@ from hifrac.progress import notes
 from hifrac.sky.positions import Place
 from hifrac.tables.memory import Catalog
 from hifrac.tables.writing import write_table
-from hifrac.totals.groups import DERIVED, Bins, By, Grouping, bins_by_name, groupings_of, whole_sample
-from hifrac.totals.joint import JointDraws, check_draws, usual_draws
-from hifrac.totals.knowledge import load_with_model
+from hifrac.totals.draws import JointDraws, check_draws, default_draw_count
+from hifrac.totals.groups import DERIVED_QUANTITIES, Bins, By, Grouping, check_by, make_groupings, whole_sample
+from hifrac.totals.posterior import load_with_model
 from hifrac.workflows.result import Destination, GroupedResult
 
 MIN_WINDOW_KMS = 10
@@ -123,14 +123,14 @@ def stack(
 
     need = ("distance", "position") if instrument.needs_positions else ("distance",)
     loaded, sample = load_with_model(catalog, load(model), options, ignore_hi, need)
-    bins = bins_by_name(loaded, by)
+    bins = check_by(loaded, by)
     if rms is None:
         notes.info("%s. Source: %s. Confidence: %s.", instrument.name, instrument.source, instrument.confidence)
 
     galaxies = describe_galaxies(sample, instrument, redshift_error)
     observation = observe_galaxies(galaxies, instrument, hours, fixed_fields_deg, seed)
     groupings = _group_stacked_galaxies(loaded, bins, observation)
-    joint_draws = JointDraws(draws or usual_draws(len(observation.rows)), sample.n_members, seed)
+    joint_draws = JointDraws(draws or default_draw_count(len(observation.rows)), sample.n_members, seed)
     findings = forecast_stack(
         sample, observation, groupings, joint_draws, weighting=weighting, window_kms=window, goal_snr=snr
     )
@@ -172,8 +172,8 @@ def _group_stacked_galaxies(
 ) -> list[Grouping]:
     """Return the whole sample as one group, and then its division by each column or derived property in `bins`."""
     rows = observation.rows
-    derived = {name: getattr(observation.galaxies, name)[rows] for name in bins.keys() & DERIVED}
-    return [whole_sample(len(rows)), *groupings_of(loaded, bins, derived, rows)]
+    derived = {name: getattr(observation.galaxies, name)[rows] for name in bins.keys() & DERIVED_QUANTITIES}
+    return [whole_sample(len(rows)), *make_groupings(loaded, bins, derived, rows)]
 
 
 @dataclass(frozen=True)

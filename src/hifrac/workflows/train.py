@@ -27,7 +27,7 @@ from hifrac.surveys.outputs import ALFALFA_COLUMNS, HI_CATALOG_COLUMNS
 from hifrac.surveys.own import StatedDepth
 from hifrac.tables.atomic import check_destination, refuse_overwriting
 from hifrac.tables.memory import Catalog, as_astropy, is_list_of_rows
-from hifrac.totals.outputs import CENSUS_COLUMNS
+from hifrac.totals.findings import CENSUS_COLUMNS
 from hifrac.validation.deficiency import CENTRE_COLUMN, EVALUATION_COLUMNS
 from hifrac.validation.leaks import audit_features, refuse_leaks
 from hifrac.validation.rebuild import rebuild

@@ -4,7 +4,7 @@ import pytest
 import hifrac
 from benchmarks.simulated import skyserver_table, with_hi_survey
 from hifrac.tables import arrow
-from hifrac.totals import knowledge, streaming
+from hifrac.totals import posterior
 
 
 @pytest.mark.parametrize("name", ["in.parquet", "matched.csv"])
@@ -13,7 +13,7 @@ def test_a_large_file_gives_the_results_of_one_that_is_held(name, tmp_path, monk
     pd.concat([table, table[:5]], ignore_index=True).to_parquet(tmp_path / "in.parquet")
     hi = table[::3][["ra", "dec", "z", "log_mhi"]]
     hifrac.match(tmp_path / "in.parquet", tmp_path / "matched.csv", hi_catalog=hi, position_error=5)
-    monkeypatch.setattr(knowledge, "MIXTURE_CHUNK_ROWS", 70)
+    monkeypatch.setattr(posterior, "MIXTURE_CHUNK_ROWS", 70)
     monkeypatch.setattr(arrow, "BATCH_ROWS", 110)
     monkeypatch.setattr("hifrac.report.census_page.write_census_page", lambda *_: None)
 
@@ -24,5 +24,5 @@ def test_a_large_file_gives_the_results_of_one_that_is_held(name, tmp_path, monk
         return found.new_columns.combine_chunks(), {path.name: path.read_bytes() for path in tmp_path.glob("out/*.csv")}
 
     held = results()
-    monkeypatch.setattr(streaming, "LARGE_FILE_BYTES", 0)
+    monkeypatch.setattr(posterior, "LARGE_FILE_BYTES", 0)
     assert results() == held

@@ -1,0 +1,282 @@
+"""Each galaxy's distribution of y = log10(M_HI / M☉), given the model and any HI data in the catalogue.
+
+`plan`, `census` and `stack` begin with `load_with_model`. It returns a `ModelledCatalog`, which runs the model on one
+chunk of rows at a time, and gives an `HIPosterior` for each chunk.
+"""
+
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeVar
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from hifrac.catalogues.boundary import to_measurements
+from hifrac.catalogues.loading import LoadedCatalog, load_catalog
+from hifrac.catalogues.options import ReadingOptions
+from hifrac.errors import HifracError
+from hifrac.galaxies.features import Galaxies, derive
+from hifrac.galaxies.measurements import Measurements
+from hifrac.models import kernels
+from hifrac.models.compiled import in_blocks
+from hifrac.models.mixture import MIXTURE_CHUNK_ROWS, Mixture
+from hifrac.models.model import Model
+from hifrac.models.predictor import Forecast
+from hifrac.progress import notes
+from hifrac.surveys.hi_records import best_of
+from hifrac.surveys.same_galaxy import Duplicates, find_duplicates
+from hifrac.surveys.table_hi import is_matched, records_in_use
+from hifrac.tables.memory import Catalog
+from hifrac.tables.source import file_stamp
+from hifrac.threads import CHUNK_ROWS, map_chunks
+
+T = TypeVar("T")
+
+LN10 = math.log(10)
+LARGE_FILE_BYTES = 32_000_000
+DEFAULT_ERROR_DEX = 0.1  # for a measured mass that states no error
+MAX_ERROR_DEX = 0.5  # A larger error comes from a mass near zero, and as a scatter in dex gives it a vast upward tail.
+MIN_INDEPENDENT_SIGMA_DEX = 1e-3
+# The lowest quantiles that single and double precision resolve. `Mixture.ppf` works with differences from one half.
+MIN_FLOAT32_LEVEL = 1e-4
+MIN_FLOAT64_LEVEL = 1e-12
+
+
+def load_with_model(
+    catalog: Catalog,
+    model: Model,
+    options: ReadingOptions,
+    ignore_hi: bool,
+    need: tuple[str, ...] = (),
+    output: str | os.PathLike | None = None,
+    keep_text: bool = False,
+    without_survey: str | None = None,
+) -> tuple[LoadedCatalog, "ModelledCatalog"]:
+    """Read a catalogue, and return it both as a table and as measurements that are ready for the model.
+
+    Rows that repeat a galaxy pool their HI data, and a table that has been through `match` gives each galaxy the best
+    of its surveys' results. `without_survey` leaves one of those out, so that it can be forecast. `need`, `output` and
+    `keep_text` are as in `load_catalog`.
+    """
+    hi_needs = () if ignore_hi else ("optional hi",)
+    loaded = load_catalog(
+        catalog,
+        options,
+        need=tuple(dict.fromkeys((*model.needs, *need, *hi_needs))),
+        raw=model.raw_columns,
+        output=output,
+        keep_text=keep_text,
+        on_disk=is_large_file(catalog),
+    )
+    if not loaded.n_rows:
+        raise HifracError(f"{loaded.name or 'The table'} has no rows.")
+    if model.describes == "detections":
+        notes.info("%s describes galaxies that were detected, and overestimates the HI of others.", model.name)
+    measurements = loaded.measurements.without_hi() if ignore_hi else loaded.measurements
+    duplicates = find_duplicates(measurements)
+    duplicates.announce()
+    if ignore_hi or not is_matched(loaded):
+        none_detected = np.zeros(loaded.n_rows, bool)
+        return loaded, ModelledCatalog(model, duplicates.with_pooled_hi(measurements), duplicates, none_detected)
+
+    records = records_in_use(loaded, derive(measurements))
+    if without_survey and records.pop(without_survey, None):
+        notes.info("The table holds the result of %s itself, so this forecast leaves that out.", without_survey)
+    best = best_of({name: duplicates.pooled(record) for name, record in records.items()}, loaded.n_rows).record
+    hi_inputs = {"log_mhi": best.log_mhi, "log_mhi_err": best.log_mhi_err, "log_mhi_limit": best.log_mhi_limit}
+    measurements = replace(measurements, hi=to_measurements(hi_inputs).hi)
+    return loaded, ModelledCatalog(model, measurements, duplicates, best.detected)
+
+
+def is_large_file(catalog: Catalog) -> bool:
+    """Return whether the catalogue is a file that can be read again, and is better streamed than held in memory."""
+    size_and_time = file_stamp(catalog)
+    return size_and_time is not None and size_and_time[0] > LARGE_FILE_BYTES
+
+
+@dataclass(frozen=True)
+class ModelledCatalog:
+    """A catalogue's measurements and a model. Posteriors take much memory, so they are made only on demand."""
+
+    model: Model
+    measurements: Measurements
+    duplicates: Duplicates
+    listed: np.ndarray  # where a matched survey lists a detection, with or without a usable mass
+
+    def __len__(self) -> int:
+        return len(self.measurements)
+
+    @cached_property
+    def n_members(self) -> int:
+        return self.at(slice(1)).mixture.n_members
+
+    def at(self, rows: slice | np.ndarray) -> "HIPosterior":
+        """Run the model on these rows, and return their posterior."""
+        forecast = self.model.forecast(self.measurements[rows])
+        return HIPosterior.from_forecast(forecast, self.duplicates.repeats[rows])
+
+    def map(
+        self,
+        description: str,
+        function: Callable[["HIPosterior", np.ndarray], T],
+        rows: np.ndarray | None = None,
+        chunk_rows: int | None = None,
+    ) -> Iterator[T]:
+        """Yield `function(posterior, row_numbers)` for each chunk of `rows`, or of all rows, in order.
+
+        The chunks run on every core, under a progress bar with this `description`.
+        """
+
+        def apply(chunk: np.ndarray | range) -> T:
+            if isinstance(chunk, range):
+                return function(self.at(slice(chunk.start, chunk.stop)), np.arange(chunk.start, chunk.stop))
+            return function(self.at(chunk), chunk)
+
+        row_numbers = range(len(self)) if rows is None else rows
+        chunk_rows = min(chunk_rows or MIXTURE_CHUNK_ROWS, MIXTURE_CHUNK_ROWS)
+        return map_chunks(apply, [row_numbers], chunk_rows, description, len(row_numbers))
+
+    def from_galaxies(self, function: Callable[[Measurements, Galaxies], Sequence[np.ndarray]]) -> list[np.ndarray]:
+        """Return the arrays that `function` makes for each chunk, joined over all rows. The model is not run."""
+
+        def apply(rows: range) -> tuple[slice, Sequence[np.ndarray]]:
+            span = slice(rows.start, rows.stop)
+            measurements = self.measurements[span]
+            return span, function(measurements, derive(measurements))
+
+        columns: list[np.ndarray] = []
+        for span, arrays in map_chunks(apply, [range(len(self))], CHUNK_ROWS):
+            columns = columns or [np.empty(len(self), array.dtype) for array in arrays]
+            for column, array in zip(columns, arrays, strict=True):
+                column[span] = array
+        return columns
+
+
+@dataclass(frozen=True)
+class HIPosterior:
+    """The distribution of y = log10(M_HI / M☉) for each of some galaxies.
+
+    With p(y) the model's prediction and F(y) its CDF, a galaxy's distribution is
+
+    - N(log_mhi, log_mhi_err²) if it has a measurement, which replaces both the prediction and any limit;
+    - p(y) / F(limit) for y ≤ limit, and 0 above, if it has only an upper limit;
+    - p(y) otherwise.
+
+    `mixture` holds the measurement or the whole of p(y). Whatever uses it must apply the limit, as these methods do.
+    """
+
+    mixture: Mixture
+    measured: np.ndarray
+    limit: np.ndarray  # the upper limit on y; infinite where there is none, or there is a measurement
+    shared_error_dex: np.ndarray  # the part of each width that comes from the model's zero point; 0 if measured
+    galaxies: Galaxies
+    flags: np.ndarray
+    model_label: str
+    repeats: np.ndarray  # where the row's galaxy is counted in another row
+
+    @classmethod
+    def from_forecast(cls, forecast: Forecast, is_repeat: np.ndarray | None = None) -> "HIPosterior":
+        """Return the model's forecast combined with the HI data of its galaxies."""
+        galaxies = forecast.galaxies
+        has_measurement = np.isfinite(galaxies.log_mhi)
+        return cls(
+            mixture=_with_measurements(forecast.mixture, galaxies, has_measurement),
+            measured=has_measurement,
+            limit=np.where(has_measurement | np.isnan(galaxies.log_mhi_limit), np.inf, galaxies.log_mhi_limit),
+            shared_error_dex=np.where(has_measurement, 0, forecast.shared_error_dex),
+            galaxies=galaxies,
+            flags=forecast.flags,
+            model_label=forecast.model_label,
+            repeats=np.zeros(len(has_measurement), bool) if is_repeat is None else is_repeat,
+        )
+
+    @property
+    def known(self) -> np.ndarray:
+        """Which galaxies have a distribution at all, from a measurement or a prediction."""
+        return np.isfinite(self.mixture.means[:, 0, 0])
+
+    @property
+    def limited(self) -> np.ndarray:
+        """Which galaxies have a prediction that an upper limit truncates."""
+        return np.isfinite(self.limit) & self.known
+
+    def quantiles(self, levels: ArrayLike) -> np.ndarray:
+        """Return quantiles of y, shaped (levels, galaxies). Under a limit, level q lies at F⁻¹(q F(limit))."""
+        levels = np.reshape(levels, (-1, 1))
+        # A measurement is a single Gaussian, so only the other galaxies need a search.
+        log_mhi = self.mixture.means[:, 0, 0] + self.mixture.sigmas[:, 0, 0] * special.ndtri(levels)
+        is_predicted = ~self.measured
+        if is_predicted.any():
+            prediction = self.mixture if is_predicted.all() else self.mixture[is_predicted]
+            limit = self.limit[is_predicted]
+            if self.limited.any():
+                levels = levels * prediction.cdf(limit)
+            log_mhi[:, is_predicted] = np.minimum(_fast_quantiles(prediction, levels), limit)
+        return log_mhi
+
+    def chance(self, threshold: np.ndarray, softness_dex: np.ndarray) -> np.ndarray:
+        """Return the probability of detection by an observation that finds y with chance Φ((y − threshold) / softness).
+
+        That is 1 − G(threshold), where G is the CDF of the mixture once it is broadened by the softness. The softness
+        comes mostly from the unknown line width, which was the same in any earlier search. So a galaxy with an upper
+        limit is detected only if it lies between the two thresholds, with probability 1 − G(threshold) / G(limit).
+        """
+        broadened = self.mixture.broadened(softness_dex)
+        p_missed = broadened.cdf(threshold)
+        if self.limited.any():
+            p_missed_before = broadened.cdf(self.limit)
+            # Where G(limit) underflows to 0, the galaxy is taken to lie just at its limit.
+            p_missed_at_limit = np.where(np.isnan(p_missed), np.nan, threshold >= self.limit)
+            p_missed = np.divide(p_missed, p_missed_before, out=p_missed_at_limit, where=p_missed_before > 0)
+            p_missed = np.minimum(p_missed, 1)
+        return 1 - p_missed
+
+    def if_true(self, member: int, zero_point_sigmas: float = 0.0) -> "HIPosterior":
+        """Return the posterior given that this member of the model is right, but for this error in the zero point.
+
+        The galaxies are then independent of one another.
+        """
+        mixture = self.mixture.member(member)
+        shared_dex = self.shared_error_dex[:, None, None]
+        means = mixture.means + zero_point_sigmas * shared_dex
+        mixture = Mixture(mixture.weights, means, independent_sigmas(mixture.sigmas, shared_dex))
+        return replace(self, mixture=mixture, shared_error_dex=np.zeros(len(mixture)))
+
+
+def independent_sigmas(sigmas: np.ndarray, shared_error_dex: np.ndarray) -> np.ndarray:
+    """Return √(σ² − s²): the widths that remain once the error s, which all galaxies share, is taken out."""
+    return np.sqrt(np.maximum(sigmas**2 - shared_error_dex**2, MIN_INDEPENDENT_SIGMA_DEX**2))
+
+
+def _with_measurements(prediction: Mixture, galaxies: Galaxies, has_measurement: np.ndarray) -> Mixture:
+    """Return the prediction with every component of a measured galaxy set to its measurement and error."""
+    if not has_measurement.any():
+        return prediction
+    error_dex = np.minimum(np.where(galaxies.log_mhi_err > 0, galaxies.log_mhi_err, DEFAULT_ERROR_DEX), MAX_ERROR_DEX)
+    is_replaced = has_measurement[:, None, None]
+    return Mixture(
+        np.where(is_replaced, 1, prediction.weights),
+        np.where(is_replaced, galaxies.log_mhi[:, None, None], prediction.means),
+        np.where(is_replaced, error_dex[:, None, None], prediction.sigmas),
+    )
+
+
+_compiled_quantiles = jax.jit(kernels.quantiles)
+
+
+def _fast_quantiles(mixture: Mixture, levels: np.ndarray) -> np.ndarray:
+    """Return `mixture.ppf(levels)` in single precision, as `predict` does, but in double for rows far into the tail."""
+    levels = np.broadcast_to(levels, (len(levels), len(mixture)))
+    levels32 = np.maximum(levels, MIN_FLOAT32_LEVEL).astype(np.float32)
+    parameters = (mixture.weights, mixture.means, mixture.sigmas)
+    galaxies_last = (np.moveaxis(array, 0, -1).astype(np.float32, "C") for array in parameters)
+    quantiles = in_blocks(_compiled_quantiles, *galaxies_last, levels32, special.ndtri(levels32)).astype(float)
+    is_in_tail = levels.min(axis=0) < MIN_FLOAT32_LEVEL
+    if is_in_tail.any():
+        quantiles[:, is_in_tail] = mixture[is_in_tail].ppf(np.maximum(levels[:, is_in_tail], MIN_FLOAT64_LEVEL))
+    return quantiles
