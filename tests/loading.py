@@ -2,19 +2,30 @@
 
 import io
 import math
+from dataclasses import replace
 
+import numpy as np
 import pyarrow.csv
 
 from hifrac.catalogues.loading import load_catalog
 from hifrac.catalogues.options import ReadingOptions
+from hifrac.errors import HifracError
 from hifrac.galaxies.bands import APERTURES, SYSTEMS
+from hifrac.keywords import in_command_line_words
 
 
 def load_columns(catalog, columns=None, **options):
-    """The rows, the inputs and the reading."""
+    """The rows, the inputs and the reading. Messages are in the command line's words, and inputs with two meanings
+    are left out if no row has them."""
     chosen = {name: options.pop(name) for name in ReadingOptions.__annotations__ if name in options}
-    loaded = load_catalog(catalog, {"columns": columns, **chosen}, **options)
-    return loaded._held, loaded.unchecked_inputs(), loaded.reading
+    try:
+        loaded = load_catalog(catalog, {"columns": columns, **chosen}, **options)
+    except HifracError as error:
+        raise HifracError(in_command_line_words(str(error))) from error
+    reading = replace(loaded.reading, remarks=tuple(map(in_command_line_words, loaded.reading.remarks)))
+    inputs = loaded.unchecked_inputs()
+    unseen = {key for key in reading.unseen if np.isnan(inputs[key]).all()}
+    return loaded._held, {key: v for key, v in inputs.items() if key.removesuffix("_err") not in unseen}, reading
 
 
 def first_row(text, columns=None, **options):

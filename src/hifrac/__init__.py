@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from hifrac.paper.run import Reproduction
     from hifrac.workflows import data
     from hifrac.workflows.census import Census, census
+    from hifrac.workflows.columns import ColumnReport, columns
     from hifrac.workflows.evaluate import Evaluation, evaluate
     from hifrac.workflows.match import match
     from hifrac.workflows.plan import Plan, plan
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 __version__ = "0.3.0"
 __all__ = [
     "Census",
+    "ColumnReport",
     "Evaluation",
     "HifracError",
     "Mixture",
@@ -31,6 +33,7 @@ __all__ = [
     "Reproduction",
     "Stack",
     "census",
+    "columns",
     "data",
     "evaluate",
     "load",
@@ -45,6 +48,7 @@ __all__ = [
 
 # Exports load on first use, so that `import hifrac` and `hifrac --help` need neither JAX nor Arrow.
 _HOMES = {
+    "ColumnReport": "workflows.columns",
     "Evaluation": "workflows.evaluate",
     "Mixture": "models.mixture",
     "Model": "models.model",

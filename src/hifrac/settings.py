@@ -1,4 +1,4 @@
-"""YAML files of settings: recipes, the paper's configuration, telescopes and surveys."""
+"""YAML files of settings: recipes, the paper's configuration, telescopes, surveys and catalogues' conventions."""
 
 import os
 from collections import Counter
@@ -31,8 +31,8 @@ def find_settings(given: str | os.PathLike, presets: Mapping[str, Path], kind: s
     return path
 
 
-def read_yaml(path: Path, last_key_wins: bool = False) -> dict[str, Any]:
-    """The file's mapping, with its outermost keys in lower case. A repeated key is refused, or else the last wins."""
+def read_yaml(path: Path, last_key_wins: bool = False, has_unique_inner_keys: bool = False) -> dict[str, Any]:
+    """Return the file's mapping, with its outer keys in lower case. A repeated key is refused, or the last wins."""
     try:
         with path.open("rb") as file:
             text = file.read(MAX_FILE_BYTES + 1)
@@ -41,7 +41,7 @@ def read_yaml(path: Path, last_key_wins: bool = False) -> dict[str, Any]:
         values = yaml.safe_load(text)
     except OSError as error:
         raise HifracError(f"Cannot read {path}: {error.strerror}.") from error
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, RecursionError) as error:
         raise HifracError(f"{path} is not valid YAML: {error}") from None
     if values is None:
         return {}
@@ -49,7 +49,9 @@ def read_yaml(path: Path, last_key_wins: bool = False) -> dict[str, Any]:
         raise HifracError(f"{path} must hold keys and values, in lines of `key: value`.")
     # The parser lets the last of two like keys win in silence.
     document: Any = yaml.compose(text, yaml.SafeLoader)
-    for key, count in Counter(str(key.value).lower() for key, _ in document.value).items():
+    inner = [value for _, value in document.value if has_unique_inner_keys and isinstance(value, yaml.MappingNode)]
+    keys = ((place, str(key.value).lower()) for place, node in enumerate([document, *inner]) for key, _ in node.value)
+    for (_, key), count in Counter(keys).items():
         if count > 1 and last_key_wins:
             notes.warning("%s gives %s twice, and the last counts.", path, key)
         elif count > 1:

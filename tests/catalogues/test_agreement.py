@@ -9,6 +9,7 @@ import pytest
 from astropy.cosmology import FlatLambdaCDM
 from pytest import approx
 
+from hifrac.catalogues.boundary import to_measurements
 from hifrac.errors import HifracError
 from hifrac.galaxies.features import derive
 from hifrac.galaxies.flags import Flag
@@ -54,7 +55,6 @@ def spoilt(values, share=0.15):
         ({"r50_arcsec": RADIUS, "r50_kpc": 2 * RADIUS * KPC_PER_ARCSEC}, "diameter"),
         ({"r50_arcsec": RADIUS, "r50_kpc": 0.7 * RADIUS * KPC_PER_ARCSEC}, "--h0 100"),
         ({"log_mstar": LOG_MSTAR + 2}, "halo"),
-        ({"r": RADIUS + 6}, "--column mag_r=rmag"),
         ({"mag_r": MAG_R + 3}, "--column mag_r=rmag"),
         ({"total_mag_r": RADIUS}, "another quantity"),
     ],
@@ -75,6 +75,10 @@ def test_the_options_offered_give_the_right_values():
     key, name = re.search("--column '(.*?)'", str(refusal.value))[1].split("=")
     for columns in ({key: name}, {"distance_modulus": "distance_modulus"}, {"distance_mpc": ""}):
         assert inputs(dwarfs, columns)["distance_mpc"] == approx([0.812, 3.63], rel=0.002)
+
+
+def test_a_lone_r_gives_way_to_a_column_that_is_surely_a_magnitude():
+    assert inputs(BASE | {"r": RADIUS + 6})["mag_r"] == approx(MAG_R)
 
 
 def test_naming_the_other_column_settles_nothing():
@@ -134,17 +138,17 @@ def test_a_third_copy_of_a_column_is_checked_like_the_second():
 def test_a_row_whose_distance_contradicts_its_redshift_is_barred_unless_trusted(key, name):
     mpc = MPC * np.r_[0.1, 0.01, 10, np.ones(N - 3)]
     table = BASE | {name: mpc if name == "dist" else 5 * np.log10(mpc) + 25}
-    galaxies = derive(inputs(table))
+    galaxies = derive(to_measurements(inputs(table)))
     assert np.flatnonzero(Flag.DISTANCE_CONFLICT.within(galaxies.flags)).tolist() == [0, 1, 2]
     assert Flag.barred(galaxies.flags[:3]).all()
     assert np.isnan(galaxies.distance_mpc[:3]).all()
-    assert not Flag.DISTANCE_CONFLICT.within(derive(inputs(table, {key: name})).flags).any()
+    assert not Flag.DISTANCE_CONFLICT.within(derive(to_measurements(inputs(table, {key: name}))).flags).any()
 
 
 def test_peculiar_velocities_and_missing_values_are_no_conflict():
     pairs = [(-700, 16.5), (2700, 16.5), (3900, 100), (9900, 100), (-300, 0.78), (0, 100), (7000, 0), (None, 90)]
     cz, mpc = zip(*pairs, (2067, 8.2), *[(7000, 100)] * 9, strict=True)
-    galaxies = derive(inputs({"cz": cz, "dist": mpc, "rmag": [14.0] * len(cz)}))
+    galaxies = derive(to_measurements(inputs({"cz": cz, "dist": mpc, "rmag": [14.0] * len(cz)})))
     assert not Flag.DISTANCE_CONFLICT.within(galaxies.flags).any()
 
 
@@ -182,7 +186,7 @@ def test_distances_in_kpc_stop_without_a_redshift(table):
 
 def test_far_galaxies_with_redshifts_are_only_too_far():
     found = inputs({"z": [0.3, 0.5, 0.7], "distance": [1550.0, 2830, 4260], "rmag": [19.0, 20, 21]})
-    assert Flag.TOO_FAR.within(derive(found).flags)[[0, 2]].tolist() == [False, True]
+    assert Flag.TOO_FAR.within(derive(to_measurements(found)).flags)[[0, 2]].tolist() == [False, True]
 
 
 def test_distances_with_no_redshift_reach_as_far_as_the_model():

@@ -2,7 +2,7 @@ from math import nan
 
 import pytest
 
-from hifrac.catalogues.hubble_types import stage_of
+from hifrac.catalogues.words import hubble_stage
 
 
 @pytest.mark.parametrize(
@@ -19,4 +19,6 @@ from hifrac.catalogues.hubble_types import stage_of
     ],
 )
 def test_de_vaucouleurs_stages(words, stage):
-    assert [stage_of(word) for word in words.split("|")] == pytest.approx([stage] * len(words.split("|")), nan_ok=True)
+    assert [hubble_stage(word) for word in words.split("|")] == pytest.approx(
+        [stage] * len(words.split("|")), nan_ok=True
+    )

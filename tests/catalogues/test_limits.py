@@ -44,21 +44,28 @@ def test_plain_marks_are_read(extra, columns):
 
 
 @pytest.mark.parametrize(
-    ("name", "cells", "key"),
+    ("name", "cells", "key", "codes"),
     [
-        ("HI_flag", [0, 0, 1, 1], "hi_upper_limit"),
-        ("Flag", [1, 1, 0, 0], "hi_detected"),
-        ("Flag", [0, 3, 1, 1], "hi_upper_limit"),
-        ("HI_det", ["x", "x", "", ""], "hi_detected"),
-        ("upper_limit", [0, 0, 2, 3], "hi_upper_limit"),
+        ("HI_flag", [0, 0, 1, 1], "hi_upper_limit", ""),
+        ("Flag", [1, 1, 0, 0], "hi_detected", ""),
+        ("Flag", [0, 3, 1, 1], "hi_upper_limit", ""),
+        ("HI_det", ["x", "x", "", ""], "hi_detected", ""),
+        ("upper_limit", [0, 0, 2, 3], "hi_upper_limit", "==2,3"),
     ],
 )
-def test_an_unclear_flag_stops_only_the_commands_that_use_hi(name, cells, key):
-    with pytest.raises(HifracError, match=f"--column {key}={name}"):
+def test_an_unclear_flag_stops_only_the_commands_that_use_hi(name, cells, key, codes):
+    with pytest.raises(HifracError, match=f"--column {key}={name}{codes}"):
         inputs({name: cells})
-    assert "log_mhi" not in inputs({name: cells}, need=("prediction",))
-    assert_last_two_are_limits(inputs({name: cells}, {key: name}))
+    unwanted = inputs({name: cells}, need=("prediction",))["log_mhi"]
+    assert not np.isinf(unwanted).any()
+    assert np.isnan(unwanted[2:] if key == "hi_upper_limit" else unwanted[:2]).all()
+    assert_last_two_are_limits(inputs({name: cells}, {key: name + codes}))
     assert_allclose(inputs({name: cells}, {"hi_upper_limit": ""})["log_mhi"], BASE["logMHI"])
+
+
+def test_codes_other_than_1_mark_limits_only_if_they_are_listed():
+    with pytest.raises(HifracError, match="--column hi_upper_limit=quality==2,3"):
+        inputs({"quality": [0, 0, 2, 3]}, {"hi_upper_limit": "quality"})
 
 
 def test_a_stray_mark_spoils_only_its_row():

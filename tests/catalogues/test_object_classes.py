@@ -28,12 +28,19 @@ def barred(table, **options):
         ({"objID": [1, 2, 3], "specClass": [2, 1, 3]}, [0, 1, 1]),
         ({"class": pa.array(["QSO", "GALAXY", None]).dictionary_encode()}, [1, 0, 0]),
         ({"type": [3, 6, 6]}, [0, 0, 0]),
-        ({"objID": [1, 2, 3, 4], "type": [3, 6, 5, -2]}, [0, 0, 0, 0]),
+        ({"objID": [1, 2, 3], "type": [3, 5, -2]}, [0, 0, 0]),
         ({"type": ["S0", "SB*", "E", "S"]}, [0, 0, 0, 0]),
     ],
 )
 def test_stars_and_quasars_get_a_flag_and_no_result(columns, expected):
     assert barred(table_with(**columns)) == expected
+
+
+def test_a_6_among_morphological_types_stops_the_run():
+    table = table_with(objID=[1, 2, 3, 4], type=[3, 6, 5, -2])
+    with pytest.raises(hifrac.HifracError, match="6 is SDSS's code for a star"):
+        barred(table)
+    assert barred(table, columns={"object_class": ""}) == [0, 0, 0, 0]
 
 
 def test_the_user_can_switch_classes_off_or_name_their_column():

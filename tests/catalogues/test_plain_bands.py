@@ -40,7 +40,6 @@ def test_usual_spellings(text, expected):
         "v_r,r_i\n900,14",
         "W1,W2\n180,220",
         "M_B,M_K\n-19,-23",
-        "Kmag_1,Kmag_2\n12,13",
         "T,type\n3,central",
     ],
 )

@@ -1,3 +1,4 @@
+import re
 from math import log
 
 import pyarrow as pa
@@ -11,10 +12,7 @@ from tests.loading import first_row, load_columns
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("D25", 2),
-        ("D25", 120),
         ("logd25", 1.30103),
-        ("logD25", 2.07918),
         ("d25_arcmin", 2),
         ("D25 [arcsec]", 120),
         ("D25 [0.1arcmin]", 20),
@@ -25,12 +23,28 @@ def test_a_diameter_in_any_angle(name, value):
     assert first_row(f"dist,Bmag,{name}\n20,13.6,{value}")["d25_arcsec"] == approx(120, rel=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("name", "value", "unit", "expected"),
+    [
+        ("D25", 2, "arcmin", {"d25_arcsec": 120}),
+        ("D25", 120, "arcsec", {"d25_arcsec": 120}),
+        ("D25", 11.6, "kpc", {"d25_kpc": 11.6}),
+        ("logD25", 2.07918, "dex(arcsec)", {"d25_arcsec": 120}),
+    ],
+)
+def test_a_diameter_with_no_unit_stops_the_run_and_the_likely_unit_is_offered(name, value, unit, expected):
+    text = f"dist,Bmag,{name}\n20,13.6,{value}"
+    with pytest.raises(HifracError, match=re.escape(f"={name} [{unit}]'")):
+        first_row(text, need=("prediction",))
+    found = first_row(text, {"d25": f"{name} [{unit}]"}, need=("prediction",))
+    assert found == approx({"distance_mpc": 20, "mag_b": 13.6} | expected, rel=1e-4)
+
+
 def test_a_diameter_in_kpc_and_errors():
-    assert first_row("dist,Bmag,D25\n20,13.6,11.6")["d25_kpc"] == 11.6
     assert first_row("BT,D25,R25\n13.6,1.30103,0.2")["d25_arcsec"] == approx(120)
     assert first_row("d25_arcsec,d25_arcsec_err\n60,5") == approx({"d25_arcsec": 60, "d25_arcsec_err": 5})
     assert first_row("D25 [kpc]\n11.6") == {"d25_kpc": 11.6}
-    assert first_row("Bmag,D25,e_D25\n13.6,2,0.1")["d25_arcsec_err"] == approx(6)
+    assert first_row("Bmag,D25 [arcmin],e_D25\n13.6,2,0.1")["d25_arcsec_err"] == approx(6)
     assert first_row("logd25,e_logd25\n1,0.1") == approx({"d25_arcsec": 60, "d25_arcsec_err": 6 * log(10)})
 
 

@@ -1,4 +1,5 @@
 import pickle
+import re
 from math import inf, log10, nan
 
 import numpy as np
@@ -43,19 +44,18 @@ C_KMS = 299_792.458
         ("z,m_g,3.6,4.5,mag_r\n0.02,16,1,2,15", {"redshift": 0.02, "mag_g": 16, "mag_r": 15}),
         ("ra_hours,dec_rad\n2,0", {"ra": 30, "dec": 0}),
         ("RA (J2000),Dec (J2000)\n01 30 00,-00 30 00", {"ra": 22.5, "dec": -0.5}),
-        ("ra,dec\n150:30:00,2d30m", {"ra": 150.5, "dec": 2.5}),
+        ("ra [d:m:s],dec\n150:30:00,2d30m", {"ra": 150.5, "dec": 2.5}),
         ("ra_1,ra_2,mag_r_1\n10,10.0001,15", {"ra": 10, "mag_r": 15}),
         ("z_1,z_2,g,r\n0.02,14,16,15", {"redshift": 0.02, "mag_z": 14, "mag_g": 16, "mag_r": 15}),
         ("mag_r,mag_r_2,dist [arcsec]\n15,16,1", {"mag_r": 15}),
-        ("log_mstar,log_mhi\n9,1e9", {"log_mstar": 9}),
+        ("log_mstar,log_mhi\n9,1e9", {"log_mstar": 9, "log_mhi": 1e9}),  # It is impossible, and stops no prediction.
         (
             "al2000,de2000,v,e_v\n10.5,-3,3000,30",
             {"ra": 157.5, "dec": -3, "redshift": 3000 / C_KMS, "redshift_err": 30 / C_KMS},
         ),
         ("RA_h,Dec\n10.5,-3", {"ra": 157.5, "dec": -3}),
-        ("ra_hr,v\n200,120", {"ra": 200}),
         ("m-M,e_m-M\n30,0.1", {"distance_mpc": 10, "distance_mpc_err": 0.2 * np.log(10)}),
-        ("DM,Dis,inc\n350,0.01,1", {}),
+        ("DM,Dis,inc\n350,0.001,100", {}),
         ("dmean,v_h,incl\n20,1500,90", {"distance_mpc": 20, "redshift": 1500 / C_KMS, "axis_ratio": 0.2}),
         ("inclination_deg\n60", {"axis_ratio": 0.28**0.5}),
         ("incl,b/a,v,z\n60,0.9,500,0.02", {"axis_ratio": 0.9, "redshift": 0.02}),
@@ -68,6 +68,25 @@ def test_names_and_units(inputs_of, text, expected):
     found = {key: values[0] for key, values in inputs_of(text).items()}
     assert not np.any(found.pop("distance_conflict", 0))
     assert found == approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("ra\n150:30:00", {"ra": 150.5}),
+        ("ra_hr\n200", {"ra": 200}),
+        ("v\n120", {"redshift": 120 / C_KMS}),
+        ("Dis\n0.05", {"distance_mpc": 0.05}),
+        ("rmag\n-19", {"absmag_r": -19}),
+        ("Kmag_1,Kmag_2\n12,13", {"mag_k": 12}),
+        ("type\nE", {"t_type": -5}),
+    ],
+)
+def test_where_only_the_values_could_tell_the_run_stops_and_the_first_option_works(text, expected):
+    with pytest.raises(HifracError) as refusal:
+        first_row(text)
+    key, name = re.search(r"--column (?:'(.*?)'|([^\s,]*[^\s,.]))", str(refusal.value))[0][9:].strip("'").split("=")
+    assert first_row(text, {key: name}) == approx(expected)
 
 
 def test_a_journals_limit_flag(inputs_of):
@@ -176,13 +195,15 @@ def test_another_h0_and_mass_scale(inputs_of):
 
 
 def test_a_reading_pickles_describes_itself_and_reads_any_batch():
-    table = pa.table({"cz": ["3000", "x"], "modelMag_r": [15, 16], "W1": [1, -9999]})
+    table = pa.table({"cz": ["3000", "x"], "modelMag_r": [15, 16], "W1": [100, -9999]})
     _, whole, reading = load_columns(table, raw=["w1"])
-    assert reading.describe().startswith("redshift = cz / 299792; mag_r = modelMag_r; column:w1 = W1")
+    assert reading.describe().startswith("redshift = cz / 299792; mag_r = modelMag_r; mag_w1 = W1 in any row")
+    assert "column:w1 = W1" in reading.describe()
     assert "assuming a typical E(B-V)" in reading.describe()
     copy = pickle.loads(pickle.dumps(reading))
-    assert copy.apply(table.to_batches(1)[1]) == {"redshift": [inf], "mag_r": [16], "column:w1": [inf]}
-    assert {key: len(values) for key, values in copy.apply(table[:0]).items()} == dict.fromkeys(whole, 0)
+    second = copy.apply(table.to_batches(1)[1])
+    assert {key: second[key] for key in whole} == {"redshift": [inf], "mag_r": [16], "column:w1": [inf]}
+    assert {key: len(values) for key, values in copy.apply(table[:0]).items()} == dict.fromkeys(second, 0)
 
 
 @pytest.mark.parametrize(

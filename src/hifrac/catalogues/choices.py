@@ -1,151 +1,200 @@
-"""The user's say in how a table is read: `--column`, `--h0`, `--photometry` and the like."""
+"""The user's say in how a table is read: the columns that they name, their conventions file, and their system."""
 
-import math
 import re
 from collections.abc import Mapping
-from numbers import Real
+from typing import NamedTuple
 
-from hifrac.catalogues.common import error_names
-from hifrac.catalogues.conversions import InputTerms, declared_key, find_input, read_as
-from hifrac.catalogues.header import Header, simplified
-from hifrac.catalogues.known.offsets import MASS_SCALES_DEX
-from hifrac.catalogues.options import ReadingOptions
-from hifrac.catalogues.quantities import EVOLUTION, INPUTS, NO_ENVIRONMENT, QUANTITIES
-from hifrac.catalogues.systems import SYSTEM_NAMES, system
-from hifrac.catalogues.terms import ABSENT, Cells, Constant, Term
+from hifrac.catalogues.conventions import Conventions, Source, entries_of, terms_of
+from hifrac.catalogues.header import Header, error_names, input_for_unit, our_name
+from hifrac.catalogues.hi_columns import FLAG_INPUTS, flag_named_by_user
+from hifrac.catalogues.magnitudes import parse_band_name, says_johnson
+from hifrac.catalogues.quantities import BANDS_OF, INPUTS, PHOTOMETRY, column_option
+from hifrac.catalogues.recognition import Recognised
+from hifrac.catalogues.systems import IN_A_SYSTEM, JOHNSON, LEGACY, SDSS, label_in_words, system, without_magnitudes
+from hifrac.catalogues.terms import ABSENT, Constant, InputTerms, Term, doubts_of
 from hifrac.errors import HifracError, unknown_name
+from hifrac.keywords import keyword
 from hifrac.tables import units
 
-_H0_RANGE = (40, 120)
-_LARGEST_MASS_OFFSET_DEX = 1.0
-_EVOLUTION_RANGE = (-5, 8)
-_DEREDDENED = re.compile(r"(?i)dered|(mag|_)(0|corr?)$")
+_NAMED_AS_DEREDDENED = re.compile(r"(?i)dered|(mag|_)(0|corr?)$")
+# With any of these keys, a file says more about its columns than their names.
+KEYS_FOR_ALL_COLUMNS = {"magnitudes", "dereddened", "largest_error", "missing_below", "alternatives", "rules"}
 
 
-def our_name(given: str) -> str:
-    for key in INPUTS:
-        if simplified(given) in (simplified(key), simplified(re.sub("_(kms|mpc|arcsec|deg)|object_", "", key))):
-            return key
-    raise HifracError(f"--column {given}=…: we have no input called {given}. {unknown_name(given, [*QUANTITIES])}")
-
-
-def their_column(header: Header, given: str, wanted_by: str) -> tuple[str, int | None]:
-    """The column that the user means, and the element if they wrote NAME[4]."""
-    if given in header.names:
-        return given, None
-    if (indexed := re.fullmatch(r"(.+)\[(\d+)\]", given)) and len(header.called(indexed[1])) == 1:
-        return header.called(indexed[1])[0], int(indexed[2])
-    if len(header.called(given)) == 1:
-        return header.called(given)[0], None
-    raise HifracError(f"{wanted_by}: the table has no column {given}. {unknown_name(given, header.names)}")
-
-
-def with_units_declared(header: Header, columns: Mapping[str, str]) -> dict[str, str]:
-    """`--column 'distance=D [kpc]'` gives the column D that unit, and chooses it."""
-    plain = {ours: "" if theirs is None else str(theirs) for ours, theirs in columns.items()}
-    for ours, theirs in plain.items():
-        name, unit = units.split_unit(theirs)
-        if unit and theirs.endswith("]") and not header.called(theirs) and len(header.called(name)) == 1:
-            plain[ours] = header.called(name)[0]
-            header.declare(plain[ours], unit)
-    return plain
-
-
-def chosen_inputs(header: Header, columns: Mapping[str, str]) -> InputTerms:
-    """Each `--column OURS=THEIRS`. An empty THEIRS gives `ABSENT`, which switches that input off."""
-    chosen: InputTerms = {}
+def named_inputs(header: Header, columns: Mapping[str, str]) -> InputTerms:
+    """Return the inputs that `columns=` names. An empty name gives `ABSENT`, which switches that input off."""
+    named: InputTerms = {}
     for ours, theirs in columns.items():
-        key = our_name(ours)
+        key = our_name(str(ours))
+        theirs = "" if theirs is None else _declaring_unit(header, str(theirs))
         if not theirs:
-            chosen[key] = ABSENT
-            continue
-        if key == "ebv" and theirs == "0" and theirs not in header.names:  # The magnitudes are corrected already.
-            chosen[key] = Constant(0)
-            continue
-        name, index = their_column(header, theirs, f"--column {ours}={theirs}")
-        key = declared_key(header, key, name)
-        chosen[key] = read_as(header, key, name, index)
-        if re.fullmatch("mag_[a-z0-9]+", key) and _DEREDDENED.search(name):
-            chosen.setdefault(key.replace("mag", "ext"), Constant(0))
-    return chosen
+            named[key] = ABSENT
+        elif key == "ebv" and theirs == "0" and theirs not in header.names:  # The magnitudes are corrected already.
+            named[key] = Constant(0)
+        elif key in FLAG_INPUTS:
+            named[key] = flag_named_by_user(header, key, theirs, column_option(ours, theirs))
+        else:
+            name, index = header.named_by_user(theirs, column_option(ours, theirs))
+            key = input_for_unit(key, header.unit(name))
+            named[key] = header.read_as(key, name, index)
+            if re.fullmatch("mag_[a-z0-9]+", key) and _NAMED_AS_DEREDDENED.search(name):
+                named.setdefault(key.replace("mag", "ext"), Constant(0))
+    return named
+
+
+def _declaring_unit(header: Header, given: str) -> str:
+    """Return the column in `D [kpc]` or `FLUX[2] [Jy]`, having given it that unit."""
+    column, unit = units.split_unit(given)
+    names = header.called(column) or header.called(re.sub(r"\[\d+\]$", "", column))
+    if not (unit and given.endswith("]") and not header.called(given) and len(names) == 1):
+        return given
+    header.declare_unit(names[0], unit)
+    return column
 
 
 def errors_beside(header: Header, chosen: InputTerms) -> InputTerms:
-    """The errors that are named after the user's columns, as `z_phot_err` is."""
+    """Return the errors that are named after the user's columns, as `z_phot_err` is."""
     errors: InputTerms = {}
     for key, term in chosen.items():
-        if f"{key}_err" in INPUTS and INPUTS[key].form != "angle" and len(term.columns()) == 1:
+        if f"{key}_err" in INPUTS and INPUTS[key].form != "angle" and len({*term.columns()}) == 1:
             name = term.columns()[0]
             stem = re.sub("(?i)_(median|mean|best)$", "", units.split_unit(name)[0])
-            error = find_input(header, f"{key}_err", *error_names(name, stem), f"{stem}_std", f"sigma_{stem}")
+            error = header.find_input(f"{key}_err", *error_names(name, stem), f"{stem}_std", f"sigma_{stem}")
             # A unit that was declared for the value alone may not be its error's.
             if all(header.unit(own) or not header.unit(name) for own in error.columns()):
                 errors[f"{key}_err"] = error
     return errors
 
 
-def confirms(chosen: Term, found: Term | None) -> bool:
-    """Whether the user named the column that would be read anyway."""
-    return found is not None and [*chosen.leaves()][:1] == [*found.leaves()][:1]
+def confirms(named: Term, recognised: Term | None) -> bool:
+    """Return whether the user named the column that would be read anyway, and without any doubt."""
+    if recognised is None or doubts_of(recognised) or not named.cells():
+        return False
+    return [(cells.name, cells.index) for cells in recognised.cells()[:1]] == [
+        (named.cells()[0].name, named.cells()[0].index)
+    ]
 
 
-def overridden(found: InputTerms, chosen: InputTerms) -> InputTerms:
-    """`found` without what the user's choices replace, and without other readings of the same columns."""
-    taken = {leaf for term in chosen.values() for leaf in term.leaves() if isinstance(leaf, Cells)}
-    rivals = {
-        rival for key, term in chosen.items() for rival in (key, *(INPUTS[key].replaces if term else [f"total_{key}"]))
-    }
-    rivals |= {f"{rival}_err" for rival in rivals}
-    # That the catalogue's own magnitude needs no extinction says nothing of the one that replaces it.
-    replaced = (key for key in chosen if key.startswith("mag_") and not confirms(chosen[key], found.get(key)))
-    rivals |= {ext for key in replaced if found.get(ext := key.replace("mag", "ext")) == Constant(0)}
-
+def not_replaced(recognised: InputTerms, chosen: InputTerms) -> InputTerms:
+    """Return the recognised inputs without those that the user's choices replace, or that read the same columns."""
+    replaced = set(chosen)
+    for key, term in chosen.items():
+        replaced |= set(INPUTS[key].replaces if term else [f"total_{key}"])
+    replaced |= {f"{key}_err" for key in replaced}
+    for key, term in chosen.items():
+        # That the catalogue's own magnitude needs no extinction says nothing of the one that replaces it.
+        extinction = key.replace("mag", "ext")
+        is_another = key.startswith("mag_") and not confirms(term, recognised.get(key))
+        if is_another and recognised.get(extinction) == Constant(0):
+            replaced.add(extinction)
     if chosen.get("ebv") == Constant(0):  # A table of corrected magnitudes often keeps the extinctions that it used.
-        rivals |= {key for key in found if key.startswith("ext_")}
+        replaced |= {key for key in recognised if key.startswith("ext_")}
+
+    taken = {(cells.name, cells.index) for term in chosen.values() for cells in term.cells()}
 
     def is_taken(term: Term) -> bool:
-        read = {leaf for leaf in term.leaves() if isinstance(leaf, Cells)}
-        return bool(read) and read <= taken
+        return bool(term.cells()) and all((cells.name, cells.index) in taken for cells in term.cells())
 
-    return {key: term for key, term in found.items() if key not in rivals and not is_taken(term)}
-
-
-def checked_h0(h0: float) -> float:
-    if not _H0_RANGE[0] <= h0 <= _H0_RANGE[1]:
-        raise HifracError(f"--h0 is in km/s/Mpc, from {_H0_RANGE[0]} to {_H0_RANGE[1]} (100 for h = 1); got {h0:g}.")
-    return h0
+    return {key: term for key, term in recognised.items() if key not in replaced and not is_taken(term)}
 
 
-def chosen_system(name: str | None) -> Term:
-    if name is None:
-        return ABSENT
-    named = {simplified(known): known for known in SYSTEM_NAMES}
-    if simplified(str(name)) not in named:
-        raise HifracError(f"--photometry takes one of {', '.join(SYSTEM_NAMES)}; got {name}.")
-    return system(named[simplified(name)])
+class FileEntries(NamedTuple):
+    """A user's conventions file, divided by how much its entries say."""
+
+    trusted: dict[str, str]  # names alone, which act just as `columns=` does
+    names: dict[str, str]  # likewise, unless that column would be read anyway
+    terms: InputTerms  # the rest
 
 
-def model_settings(options: ReadingOptions) -> InputTerms:
-    """The choices that pass to the model beside each row's inputs."""
-    settings: InputTerms = {} if options.get("environment", True) else {NO_ENVIRONMENT: Constant(1)}
-    if (alpha := options.get("evolution")) is None:
-        return settings
-    low, high = _EVOLUTION_RANGE
-    if isinstance(alpha, bool) or not isinstance(alpha, Real) or not low <= float(alpha) <= high:
-        raise HifracError(f"--evolution is the power of 1 + z, from {low} to {high} (0 for none); got {alpha}.")
-    return settings | {EVOLUTION: Constant(float(alpha))}
+def entries_in_file(header: Header, file: Conventions) -> FileEntries:
+    """Return a user's entries. A column that the table lacks is an error, unless the file is for a whole catalogue."""
+    entries = FileEntries({}, {}, {})
+    detailed: dict[str, list[Source]] = {}
+    says_more = not KEYS_FOR_ALL_COLUMNS.isdisjoint(file)
+    for key, sources in entries_of(file.get("columns", {}), file):
+        if not sources:
+            entries.trusted[key] = ""
+        elif (
+            len(sources) == 1
+            and sources[0].keys() <= {"column", "trusted"}
+            and len(sources[0]["column"]) == 1
+            and not says_more
+        ):
+            name = sources[0]["column"][0]
+            if "recognised_by" not in file or header.has(name):
+                (entries.trusted if sources[0].get("trusted") else entries.names)[key] = name
+        else:
+            detailed[key] = sources
+            _check_and_declare(header, file, key, sources)
+    return entries._replace(terms=terms_of(header, {**file, "columns": detailed}))
 
 
-def mass_offset_dex(scale: str | float) -> float:
-    """What to add to log M* on this scale to reach MPA-JHU's."""
-    named = {simplified(name): offset for name, offset in MASS_SCALES_DEX.items()}
-    try:
-        offset = named[simplified(str(scale))] if simplified(str(scale)) in named else float(scale)
-    except ValueError:
-        offset = math.nan
-    if not abs(offset) <= _LARGEST_MASS_OFFSET_DEX:
-        raise HifracError(
-            f"--mass-scale takes one of {', '.join(MASS_SCALES_DEX)}, or the dex to add to reach the MPA-JHU "
-            f"scale (at most {_LARGEST_MASS_OFFSET_DEX:g}); got {scale}."
+def _check_and_declare(header: Header, file: Conventions, key: str, sources: list[Source]) -> None:
+    for source in sources:
+        wanted = [source.get("column"), source.get("error"), source.get("inverse_variance")]
+        wanted += [[test["column"]] for test in (source.get("where"), source.get("unless")) if test]
+        for aliases in filter(None, wanted):
+            if "recognised_by" not in file and not header.has_any(*aliases):
+                missing = f"the table has no column {aliases[0]}. {unknown_name(aliases[0], header.names)}"
+                raise HifracError(f"{file['title']}, under {key}: {missing}")
+        # A unit with h in it must keep the file's own `h0` from applying a second time.
+        for name in (name for alias in source.get("column", []) for name in header.called(alias)):
+            header.declare_unit(name, header.unit_or(name, source.get("unit", "")))
+
+
+def system_of_named(header: Header, named: InputTerms) -> Term:
+    """Return the system that the names and units of the user's own columns show, as `g_hsc` does."""
+    for name in (name for key in sorted(IN_A_SYSTEM & named.keys()) for name in named[key].columns()[:1]):
+        if says_johnson(header, name):
+            return JOHNSON
+        if (parsed := parse_band_name(name)) and parsed.system:
+            return system(parsed.system)
+    return ABSENT
+
+
+def in_users_system(recognised: Recognised, named: InputTerms, asked: Term) -> tuple[Recognised, list[str]]:
+    """Return the recognition with the labels that hold once the user has had a say, and any note for them.
+
+    A catalogue's labels describe its own magnitudes, so they lapse if the user replaces those.
+    """
+    stated = recognised.labels.get(PHOTOMETRY, ABSENT)
+    tables_bands = IN_A_SYSTEM & recognised.inputs.keys()
+    users_bands = {key for key in IN_A_SYSTEM & named.keys() if named[key]}
+    users_labels = {PHOTOMETRY: asked} if asked else {}
+    if asked and stated and tables_bands and asked != stated and (stated, asked) != (LEGACY, system("legacy-north")):
+        return _in_another_system(recognised._replace(labels=users_labels), named, stated, asked)
+    magnitudes = tables_bands or BANDS_OF.keys() & recognised.inputs.keys()
+    still_read = [key for key in magnitudes if key not in named or confirms(named[key], recognised.inputs[key])]
+    if still_read and (tables_bands or not users_bands):
+        return recognised._replace(labels=recognised.labels | users_labels), []
+    relabelled = recognised._replace(labels=users_labels)
+    if asked or not (tables_bands and users_bands) or stated in (ABSENT, SDSS):
+        return relabelled, []
+    shown = label_in_words(PHOTOMETRY, stated)
+    return relabelled, [f"The table has {shown} filters, but the columns named are read as SDSS's: see `photometry=`."]
+
+
+def _in_another_system(
+    recognised: Recognised, named: InputTerms, stated: Term, asked: Term
+) -> tuple[Recognised, list[str]]:
+    """The user asks for one system and the header states another. Only a catalogue's own word outweighs the user's."""
+    shown, wanted = label_in_words(PHOTOMETRY, stated), label_in_words(PHOTOMETRY, asked)
+    bands = IN_A_SYSTEM & recognised.inputs.keys()
+    if any(named.get(key) for key in IN_A_SYSTEM):
+        rest = recognised._replace(
+            inputs=without_magnitudes(recognised.inputs, bands),
+            on_our_scale=without_magnitudes(recognised.on_our_scale, bands),
         )
-    return offset
+        unused = ", ".join(sorted(bands - named.keys()))
+        return rest, [f"Not read, since they are in {shown} filters and not {wanted}: {unused}"] if unused else []
+    columns = ", ".join(dict.fromkeys(name for key in sorted(bands) for name in recognised.inputs[key].columns()[:1]))
+    if bands.isdisjoint(recognised.on_our_scale):
+        return recognised, [f"The names {columns} suggest {shown} filters, but are read as {wanted}."]
+    raise HifracError(
+        f"{keyword('photometry', wanted)} contradicts the table, whose {columns} are in {shown} filters. Leave it out, "
+        f"or name the columns that it describes, as in {column_option('mag_r')}."
+    )
+
+
+def their_column(header: Header, given: str, wanted_by: str) -> tuple[str, int | None]:
+    return header.named_by_user(given, wanted_by)

@@ -1,4 +1,8 @@
-"""Find a table's columns by name, as people vary it, and in the unit that we want."""
+"""A table's header: find a column by name, as people vary it, and read it as one of our inputs, in our unit.
+
+A `Header` has the names, types and units of the columns, and no rows. Whatever is decided from it therefore holds for
+a row alone just as for its table.
+"""
 
 import math
 import re
@@ -6,203 +10,385 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
+import pyarrow as pa
 
-from hifrac.catalogues.terms import ABSENT, Cells, Matching, ShownMark, Term, Unclear, first, formula
-from hifrac.catalogues.votes import Question, Votes
+from hifrac.catalogues.quantities import INPUTS, MAGNITUDES, NEARLY_ALL, QUANTITIES
+from hifrac.catalogues.terms import (
+    ABSENT,
+    Cells,
+    Count,
+    Doubted,
+    InputTerms,
+    Term,
+    TextMatch,
+    ab_magnitude,
+    any_row,
+    apparent,
+    doubted,
+    exp10,
+    first,
+    formula,
+    if_between,
+    is_not_a_number,
+    log10,
+    takes_logarithm,
+    unreadable,
+)
+from hifrac.catalogues.words import hubble_types, object_classes_in
 from hifrac.cosmology import distance_ratio
+from hifrac.errors import HifracError, unknown_name
 from hifrac.tables import units
 from hifrac.tables.arrow import field_metadata, is_text, is_vector
-from hifrac.tables.numbers import trimmed, without_missing
-from hifrac.tables.source import OpenCatalog, open_catalog
 
 _JOIN_SUFFIX = re.compile(r"(?i)_([1-9xy])$")
-_NAMED_HOURS = re.compile(r"al2000|ra(j?2000)?(h|hr|hrs|hours?)")  # HyperLeda's is al2000.
-_SAME_POSITION_DEG = 0.01
-NEARLY_ALL, HALF = 0.9, 0.5
+_NAMED_AS_HOURS = re.compile(r"al2000|ra(j?2000)?(h|hr|hrs|hours?)")  # HyperLeda's is al2000.
+_SEXAGESIMAL_DEGREES = ("d:m:s", "dms", "dd:mm:ss")
+_SIZE = re.compile(r"(r[59]0|r50_major|d25)_(arcsec|kpc)(_err)?")
+# No galaxy's mass has a logarithm above this, and none is below this many solar masses.
+_LARGEST_LOG_MASS = 20
 
 
 @lru_cache(maxsize=4096)
 def simplified(name: str) -> str:
-    """A name without its case, spaces and punctuation."""
+    """Return a name without its case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).lower().replace("*", "star"))
 
 
 @lru_cache(maxsize=4096)
-def _all_simplified(names: tuple[str, ...]) -> frozenset[str]:
-    return frozenset(map(simplified, names))
+def our_name(given: str) -> str:
+    """Return the input that a user means, who may leave off its unit, or write it in any case."""
+    if given in INPUTS:
+        return given
+    for key in INPUTS:
+        if simplified(given) in (simplified(key), simplified(re.sub("_(kms|mpc|arcsec|deg)|object_", "", key))):
+            return key
+    raise HifracError(f"We have no input called {given}. {unknown_name(given, [*QUANTITIES])}")
+
+
+@cache
+def error_names(*names: str) -> tuple[str, ...]:
+    """Return the usual names for the errors of these columns."""
+    return tuple(style.format(name) for name in names for style in ("{}_err", "e_{}", "{}_error", "err_{}"))
 
 
 @lru_cache(maxsize=4096)
 def _spellings(name: str) -> tuple[dict[str, int], str]:
-    """The tier in which each spelling finds this column, and the unit in its name."""
+    """Return the simplified names that find this column, each with its looseness, and the unit in its name.
+
+    The looseness is 0 for the name as it stands, 1 without its unit, and 2 without a join's suffix.
+    """
     unjoined = _JOIN_SUFFIX.sub("", name)
     stem, unit = units.split_unit(unjoined)
     spellings = [(2, unjoined), (1 if unjoined == name else 2, stem), (0, name)]
-    return {simplified(text): tier for tier, text in spellings}, unit
-
-
-def _excess_difference(ours: np.ndarray, theirs: np.ndarray, tolerance: np.ndarray) -> np.ndarray:
-    return abs(ours - theirs) - (tolerance + 1e-4 * abs(theirs))
-
-
-def _is_unreadable(values: np.ndarray) -> np.ndarray:
-    return np.where(np.isnan(values) | (values <= -99), np.nan, np.isinf(values))
+    return {simplified(text): looseness for looseness, text in spellings}, unit
 
 
 class Header:
-    """A source's columns, with the `Votes` of its rows to tell one meaning from another."""
+    """The names, types and units of a table's columns."""
 
-    def __init__(self, source: OpenCatalog, votes: Votes | None = None) -> None:
-        self._source, self.votes = source, votes or Votes(source)
-        self.names: list[str] = source.schema.names
+    def __init__(self, schema: pa.Schema) -> None:
+        self.schema = schema
+        self.names: list[str] = schema.names
         self._units: dict[str, str] = {}
-        self._text = {field.name for field in source.schema if is_text(field.type)}
-        # From the closest kind of match to the loosest: as named, without a unit, without a join's suffix.
-        self._tiers: list[dict[str, list[str]]] = [defaultdict(list) for _ in range(3)]
-        for field in source.schema:
-            tiers, named_unit = _spellings(field.name)
-            self._units[field.name] = (
-                named_unit if units.is_blank(declared := field_metadata(field, "unit")) else declared
-            )
-            for key, tier in tiers.items():
-                self._tiers[tier][key].append(field.name)
-        self._closest = {key: names for tier in reversed(self._tiers) for key, names in tier.items()}
+        self._by_looseness: list[dict[str, list[str]]] = [defaultdict(list) for _ in range(3)]
+        for field in schema:
+            spellings, unit_in_name = _spellings(field.name)
+            declared = field_metadata(field, "unit")
+            self._units[field.name] = unit_in_name if units.is_blank(declared) else declared
+            for spelling, looseness in spellings.items():
+                self._by_looseness[looseness][spelling].append(field.name)
+        self._closest = self._closest_matches()
+
+    def _closest_matches(self) -> dict[str, list[str]]:
+        return {key: names for level in reversed(self._by_looseness) for key, names in level.items() if names}
 
     def called(self, alias: str) -> list[str]:
-        """The columns that match `alias` most closely."""
+        """Return the columns that match `alias` most closely."""
         return self._closest.get(simplified(alias), [])
 
-    def has_any(self, *aliases: str) -> bool:
-        return not self._closest.keys().isdisjoint(_all_simplified(aliases))
-
-    def among(self, index: Mapping[str, Iterable[str]]) -> set[str]:
-        """What `index` lists under the simplified names that this table has."""
-        return {item for name in self._closest if name in index for item in index[name]}
-
     def has(self, *aliases: str) -> bool:
+        """Return whether the table has all of these columns."""
         return all(map(self.called, aliases))
 
+    def has_any(self, *aliases: str) -> bool:
+        """Return whether the table has any of these columns."""
+        return any(map(self.called, aliases))
+
+    def look_up(self, index: Mapping[str, Iterable[str]]) -> set[str]:
+        """Return all that `index` lists under the simplified names of this table's columns."""
+        return {item for name in self._closest if name in index for item in index[name]}
+
     def unit(self, name: str) -> str:
+        """Return a column's unit, from its metadata or its name. It is empty if there is none."""
         return self._units[name]
 
-    def of_first_rows(self) -> "Header":
-        """For advice, which is not worth a pass over the table."""
-        self.votes.gave_advice = True
-        header = Header(open_catalog(self._source.sample))
-        header._units |= self._units
-        return header
-
-    def declare(self, name: str, unit: str) -> None:
+    def declare_unit(self, name: str, unit: str) -> None:
+        """Give a column the unit that the user says it has."""
         self._units[name] = unit
 
     def hide(self, name: str) -> None:
-        """No alias finds this column any more."""
-        for tier in self._tiers:
-            for key in [key for key, names in tier.items() if name in names]:
-                tier[key].remove(name)
-        self._closest = {key: names for tier in reversed(self._tiers) for key, names in tier.items() if names}
-
-    def mostly(self, term: Term, low: float, high: float, share: float = HALF, fewest: int = 1) -> bool:
-        """Whether this share of the term's values, and at least `fewest`, lie strictly between the bounds."""
-        return bool(term) and self.votes.ask(Question(term, low, high, share, fewest))
-
-    def suits(self, term: Term, low: float, high: float, share: float = HALF) -> bool:
-        """Like `mostly`, for a column whose name is reason enough unless its values speak against it."""
-        return self.mostly(term, low, high, share) or (bool(term) and not self.has_values(term))
-
-    def has_values(self, term: Term, above: float = -math.inf, fewest: int = 1) -> bool:
-        return self.mostly(term, above, math.inf, 0, fewest)
+        """Keep every alias from finding this column."""
+        for level in self._by_looseness:
+            for names in level.values():
+                if name in names:
+                    names.remove(name)
+        self._closest = self._closest_matches()
 
     def is_text(self, name: str) -> bool:
-        return name in self._text
+        """Return whether a column holds text. One stray word makes it so, so this must never change a meaning."""
+        return is_text(self.schema.field(name).type)
 
-    def unreadable(self, cells: Cells) -> Term:
-        """1 for a cell of text that is no number, and 0 for a number."""
-        return formula(_is_unreadable, "{}", replace(cells, sentinels=False), spreads=False)
+    def is_vector(self, name: str) -> bool:
+        """Return whether a column holds several numbers in each row."""
+        return is_vector(self.schema.field(name).type)
 
-    def holds_vectors(self, name: str) -> bool:
-        if not self.is_text(name):
-            return is_vector(self._source.schema.field(name).type)
-        return not self.has_values(self.cells(name)) and self.has_values(Matching(name, pattern=r"^[\[(]"), above=0)
+    def is_flux(self, name: str) -> bool:
+        """Return whether a column declares a unit of flux density."""
+        return is_flux_unit(self.unit(name))
+
+    def named_by_user(self, given: str, wanted_by: str) -> tuple[str, int | None]:
+        """Return the column that the user means, and the element if they wrote NAME[4]. `wanted_by` heads an error."""
+        if given in self.names:
+            return given, None
+        indexed = re.fullmatch(r"(.+)\[(\d{1,6})\]", given)
+        if indexed and len(self.called(indexed[1])) == 1:
+            return self.called(indexed[1])[0], int(indexed[2])
+        if len(self.called(given)) == 1:
+            return self.called(given)[0], None
+        raise HifracError(f"{wanted_by}: the table has no column {given}. {unknown_name(given, self.names)}")
 
     def cells(self, name: str, index: int | None = None) -> Cells:
-        """A column as it stands."""
-        if not self.is_text(name):
+        """Return a column's numbers as they stand."""
+        if not self.is_text(name) or index is not None:
             return Cells(name, index)
-        mark = field_metadata(self._source.schema.field(name), "decimal_mark")
-        if not mark and index is None and self.has_values(Matching(name, pattern=","), above=0):
-            # The column's own cells tell if they can, and otherwise those of another.
-            shown = (ShownMark(other) for other in (name, *sorted(self.names)) if self.is_text(other))
-            mark = "," if self.mostly(next(filter(self.has_values, shown), ABSENT), 0, math.inf) else "."
-        return Cells(name, index, mark or ".")
+        return Cells(name, decimal_mark=field_metadata(self.schema.field(name), "decimal_mark"))
 
-    def converted(self, name: str, unit: str | None, index: int | None = None) -> Term:
-        """A column in `unit`, which it is taken to have unless it declares another."""
+    def in_unit(self, name: str, unit: str | None, index: int | None = None, assumed: str = "") -> Term:
+        """Return a column in `unit`. One that declares no unit of its own is in `assumed`, or else in `unit`."""
         cells = self.cells(name, index)
-        declared, per_h = units.without_little_h(self.unit(name))
+        declared, is_per_h = units.without_little_h(self.unit_or(name, assumed))
         if unit is None or units.is_blank(declared):
             return cells * (1e-3 if declared == "mmag" else 1)
         factor = units.conversion_factor(declared, unit)
         if factor is None:
-            return Unclear(f"{name} is in {self.unit(name)}, which does not convert to {unit}", ())
-        return cells * (factor * (distance_ratio(100) if per_h else 1))
+            return unreadable(f"{name} is in {self.unit_or(name, assumed)}, which does not convert to {unit}")
+        return cells * (factor * (distance_ratio(100) if is_per_h else 1))
 
-    def angle(self, name: str, hours_if_sexagesimal: bool) -> Term:
-        declared = self.unit(name)
-        scale = 1.0 if units.is_blank(declared) else units.conversion_factor(declared, "deg")
-        if units.is_blank(declared) and _NAMED_HOURS.fullmatch(simplified(_JOIN_SUFFIX.sub("", name))):
-            scale = 1.0 if self.mostly(self.cells(name), 24, math.inf) else 15.0
-        if scale is None:
-            return Unclear(f"{name} is in {declared}, which is not an angle", ())
-        cells = replace(self.cells(name), angle_scales=(scale, 15 if hours_if_sexagesimal else 1))
-        if (
-            hours_if_sexagesimal
-            and self.is_text(name)
-            and self.mostly(self.unreadable(self.cells(name)), 0, 2, NEARLY_ALL)
-        ):
-            return replace(cells, angle_scales=(scale, 1)) if self.mostly(cells, 360, math.inf) else cells
-        return cells
+    def unit_or(self, name: str, assumed: str) -> str:
+        """Return a column's own unit, or `assumed` if it declares none."""
+        return assumed if units.is_blank(self.unit(name)) else self.unit(name)
 
-    def choose(self, aliases: tuple[str, ...], read: Callable[[str], Term | None], tolerance: float = 0) -> Term:
-        """The first alias that matches a column which `read` accepts."""
+    def choose(self, aliases: Iterable[str], read: Callable[[str], Term], tolerance: float = 0) -> Term:
+        """Return `read` of the column that best matches the first possible alias. `read` may refuse with `ABSENT`."""
         for alias in filter(self.called, aliases):
             exact = [alias] if alias in self.called(alias) else []
-            for names in [exact, *(t.get(simplified(alias), []) for t in self._tiers)]:
-                if options := {name: term for name in names if (term := read(name))}:
-                    return self.agreed(options, tolerance)
+            for names in [exact, *(level.get(simplified(alias), []) for level in self._by_looseness)]:
+                if terms := {name: term for name in names if (term := read(name))}:
+                    return merged_copies(terms, tolerance)
         return ABSENT
 
-    def agreed(self, options: dict[str, Term], tolerance: float = 0) -> Term:
-        """Columns that say the same, as a join's do, fill each other's gaps. Otherwise the user chooses."""
-        leader, *others = options.values()
-        for other in others:
-            excess = formula(_excess_difference, "{} - {}", leader, other, tolerance)
-            if self.mostly(excess, 0, math.inf, 1 - NEARLY_ALL, fewest=2) or self.mostly(excess, 0, math.inf, 1):
-                return Unclear(f"it could be {' or '.join(options)}, and they differ", tuple(options))
-        return first(leader, *others)
-
     def find(self, *aliases: str, unit: str | None = None) -> Term:
-        """The first of these columns that the table has, or `ABSENT`."""
-        return self.choose(aliases, lambda name: self.converted(name, unit))
+        """Return the first of these columns that the table has, or `ABSENT`."""
+        return self.choose(aliases, lambda name: self.in_unit(name, unit))
 
-    def find_between(self, low: float, high: float, *aliases: str) -> Term:
-        """For names that only the values tell apart, such as `imag` and `iMAG`."""
+    def find_input(self, key: str, *aliases: str) -> Term:
+        """Return the first of these columns that the table has, read as the input `key`, or `ABSENT`."""
 
         def read(name: str) -> Term:
-            return self.cells(name) if self.mostly(self.cells(name), low, high) else ABSENT
+            return self.read_as(key, name) if input_for_unit(key, self.unit(name)) == key else ABSENT
 
-        return self.choose(aliases, read)
+        return self.choose(aliases, read, INPUTS[key].tolerance)
 
-    def find_ra(self, *aliases: str) -> Term:
-        return self.choose(aliases, lambda name: self.angle(name, True), _SAME_POSITION_DEG)
+    def read_as(self, key: str, name: str, index: int | None = None, assumed_unit: str = "") -> Term:
+        """Return the column `name` as the input `key`, converted from whatever unit it declares."""
+        quantity = INPUTS[key]
+        unit = self.unit_or(name, assumed_unit)
+        if index is None and self.is_vector(name):
+            return unreadable(f"{name} holds several values in each row", f"{name}[0]")
+        if quantity.form == "class" and quantity.is_hi:
+            return Cells(name) if index is None else unreadable("a flag needs a column of its own")
+        if quantity.form == "class":
+            return object_classes_in(self.cells(name), name.lower(), has_sdss_codes=True)
+        if quantity.form == "angle" and index is None:
+            return self._position(name, unit, is_ra=key == "ra")
+        if quantity.form == "logarithm":
+            return _logarithm(self.cells(name, index), unit, quantity.unit or "")
+        if key in ("d25_arcsec", "d25_kpc") and is_logarithmic_size(name, unit):
+            # The RC3 and HyperLeda give the logarithm of tenths of an arcminute.
+            argument_unit = units.without_logarithm(unit) or ("0.1arcmin" if key == "d25_arcsec" else "kpc")
+            if factor := units.conversion_factor(argument_unit, key.removeprefix("d25_")):
+                return exp10(self.cells(name, index)) * factor
+        if key == "t_type" and index is None and self.is_text(name):
+            return hubble_types(self.cells(name))
+        if key in MAGNITUDES and is_flux_unit(unit):
+            return ab_magnitude(self.in_unit(name, "nanomaggy", index, assumed_unit))
+        if key in MAGNITUDES:
+            return apparent(self.cells(name, index))
+        return self.in_unit(name, quantity.unit, index, assumed_unit)
 
-    def find_dec(self, *aliases: str) -> Term:
-        return self.choose(aliases, lambda name: self.angle(name, False), _SAME_POSITION_DEG)
+    def _position(self, name: str, unit: str, is_ra: bool) -> Term:
+        """Return degrees. A decimal is in degrees unless its unit or name says hours; sexagesimal RA is in hours."""
+        is_named_as_hours = _NAMED_AS_HOURS.fullmatch(simplified(_JOIN_SUFFIX.sub("", name)))
+        degrees = (15.0 if is_named_as_hours else 1.0) if units.is_blank(unit) else units.conversion_factor(unit, "deg")
+        if degrees is None:
+            return unreadable(f"{name} is in {unit}, which is not an angle")
+        is_in_hours = is_ra and unit.strip('"').lower() not in _SEXAGESIMAL_DEGREES
+        cells = self.cells(name)
+        position = replace(cells, degrees_per_unit=(degrees, 15 if is_in_hours else 1))
+        problem = f"{name} is taken to be in hours, but goes beyond 24"
+        goes_beyond = Count(position, 360, share=0.2)
+        if is_in_hours and degrees == 15:
+            return doubted(position, (goes_beyond,), problem, f"{name} [deg]")
+        if is_in_hours and self.is_text(name):
+            return doubted(
+                position, (Count(is_not_a_number(cells), 0, share=NEARLY_ALL), goes_beyond), problem, f"{name} [d:m:s]"
+            )
+        return position
 
-    def first_text(self, name: str) -> str:
-        """An example of the text in a column, for a message."""
-        cells = (without_missing(trimmed(batch[name])).drop_null() for batch in self._source.batches())
-        return str(next(filter(len, cells))[0])
+
+def is_flux_unit(unit: str) -> bool:
+    """Return whether a unit is one of flux density."""
+    return units.is_unit(unit) and units.conversion_factor(unit, "nanomaggy") is not None
+
+
+def input_for_unit(key: str, unit: str) -> str:
+    """Return the input that a column really is, by its unit: `r50` in kpc is no angle, and `z` in km/s no ratio."""
+    unit = units.without_logarithm(units.without_little_h(unit)[0])
+    if units.is_blank(unit):
+        return key
+    if size := _SIZE.fullmatch(key):
+        other_unit = "kpc" if size[2] == "arcsec" else "arcsec"
+        return key.replace(size[2], other_unit) if units.conversion_factor(unit, other_unit) else key
+    if key.startswith("redshift") and units.conversion_factor(unit, "km/s"):
+        return key.replace("redshift", "cz_kms")
+    return key
+
+
+def is_logarithmic_size(name: str, unit: str) -> bool:
+    """Return whether a size is a logarithm. Brackets alone are no sign, since people put them around any unit."""
+    return bool(re.match("(?i)lo?g", name) or re.match(r"(?i)dex|lo?g|\[0\.1", unit))
+
+
+def _logarithm(cells: Cells, declared_unit: str, our_unit: str) -> Term:
+    """Return the logarithm of a mass or a rate, from a column that is either that or the linear quantity.
+
+    People label a logarithm with the unit of its argument, so a linear unit alone does not make a mass linear. Its
+    cell does, since 9.5 and 3e9 cannot be confused.
+    """
+    unit, is_per_h = units.without_little_h(declared_unit)
+    is_named_log = bool(re.search(r"(?i)log|^lg", cells.name))
+    factor = None if units.is_blank(unit) or units.is_logarithmic(unit) else units.conversion_factor(unit, our_unit)
+    term: Term = cells
+    if our_unit != "solMass":
+        term = log10(cells * factor) if factor and not is_named_log else cells
+    elif factor and factor != 1:
+        term = log10(cells * factor)
+    elif factor or not is_named_log:
+        term = formula(_log_if_linear, "{}", cells)
+    h_power = 2 if "2" in declared_unit else 1
+    return term + h_power * math.log10(distance_ratio(100)) if is_per_h else term
+
+
+def _log_if_linear(mass: np.ndarray) -> np.ndarray:
+    """Return log10 of a mass that is plainly linear, and any other cell as it is. Zero is a missing mass."""
+    return np.where(mass > _LARGEST_LOG_MASS, np.log10(mass), np.where(mass == 0, np.nan, mass))
+
+
+def with_logarithmic_errors(header: Header, inputs: InputTerms) -> InputTerms:
+    """Return the inputs with the error of each linear mass or flux in dex or magnitudes, like its value."""
+    converted = {}
+    for key, term in inputs.items():
+        error = inputs.get(f"{key}_err")
+        if len(set(term.columns())) != 1 or not (key in MAGNITUDES or INPUTS[key].form == "logarithm"):
+            continue
+        may_be_linear = any(getattr(part, "function", None) is _log_if_linear for part in term.walk())
+        if isinstance(error, Cells) and (any(map(takes_logarithm, term.walk())) or may_be_linear):
+            value = term.cells()[0]
+            has_same_unit = header.unit(error.name) == header.unit(value.name) != ""
+            least_linear = (
+                _LARGEST_LOG_MASS if may_be_linear else -math.inf,
+                -1 if has_same_unit else _LARGEST_LOG_MASS,
+            )
+            per_relative_error = (2.5 if key in MAGNITUDES else 1) / math.log(10)
+            converted[f"{key}_err"] = formula(
+                _logarithmic_error, "error({})", error, value, *least_linear, per_relative_error, spreads=False
+            )
+    return inputs | converted
+
+
+def _logarithmic_error(
+    error: np.ndarray, value: np.ndarray, least_value: np.ndarray, least_error: np.ndarray, factor: np.ndarray
+) -> np.ndarray:
+    """Return factor × error / value in the rows where both are linear, and elsewhere the error as it is."""
+    is_linear = (value > least_value) & (error > least_error)
+    return np.where(is_linear, np.where(value > 0, factor * error / value, np.nan), error)
+
+
+def merged_copies(terms: Mapping[str, Term], tolerance: float = 0) -> Term:
+    """Return columns that claim to be one quantity, as a join's do. They fill each other's gaps, and must agree."""
+    leader, *others = terms.values()
+    merged = first(leader, *others)
+    problem = f"it could be {' or '.join(terms)}, and they differ"
+    for other in others:
+        excess = formula(_excess_difference, "{} - {}", leader, other, tolerance)
+        for differ in Count(excess, 0, share=1 - NEARLY_ALL, fewest=2), Count(excess, 0, share=1):
+            merged = Doubted(merged, (differ,), problem, next(iter(terms)))
+    return merged
+
+
+def _excess_difference(leader: np.ndarray, other: np.ndarray, tolerance: np.ndarray) -> np.ndarray:
+    return abs(leader - other) - (tolerance + 1e-4 * abs(other))
+
+
+def ambiguous(
+    key: str,
+    term: Term,
+    usual: Count | None = None,
+    *,
+    possible: tuple[float, float] | None = None,
+    fewest: int = 1,
+    is_read_whole: bool = False,
+) -> Term:
+    """Return a column whose name has other meanings too, such as `v` or `K`, as the input `key`.
+
+    A cell that this input cannot have is passed over, so a column of something quite different changes nothing. If
+    `fewest` rows are read, but the column fails the test `usual`, the run stops and the user decides. `possible` and
+    `usual` default to the quantity's own ranges. With `is_read_whole`, the names beside it leave less doubt, and an
+    impossible cell is a bad one.
+    """
+    if not term.columns():
+        return ABSENT
+    name = term.columns()[0]
+    quantity = INPUTS[key]
+    read = term if is_read_whole else if_between(term, *(possible or quantity.possible))
+    usual = usual or Count(term, *(quantity.usual or quantity.possible))
+    problem = f"the name {name} has other meanings too, and its values are unusual for this one"
+    return doubted(read, (Count(read, share=0, fewest=fewest), usual.negated()), problem, name)
+
+
+def with_doubt_about_commas(term: Term) -> Term:
+    """Return the term, made to stop where a column of text in memory has both 1,5 and 1,234, which it reads as 1234."""
+    for cells in term.cells():
+        if not cells.decimal_mark:
+            thousands = r"^[+-]?[1-9]\d{0,2},\d{3}$"
+            decimal = r"^[+-]?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+)$"
+            tests = tuple(any_row(TextMatch(cells.name, pattern=text), above=0) for text in (thousands, decimal))
+            problem = (
+                f"{cells.name} has decimal commas, and commas that may mark thousands. Make it a column of numbers"
+            )
+            term = Doubted(term, tests, problem)
+    return term
+
+
+def at_our_h0(key: str, term: Term, h0: float) -> Term:
+    """Return an input that assumed `h0`, for H0 = 70. It scales as (h0 / 70) to the quantity's `distance_power`."""
+    quantity = INPUTS[key]
+    if not quantity.distance_power:
+        return term
+    factor = distance_ratio(h0) ** quantity.distance_power
+    if quantity.form == "linear":
+        return term * factor
+    return term + (1 if quantity.form == "logarithm" else -2.5) * math.log10(factor)

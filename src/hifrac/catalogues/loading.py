@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 
 from hifrac.catalogues.boundary import to_measurements
-from hifrac.catalogues.choices import their_column
 from hifrac.catalogues.header import Header
 from hifrac.catalogues.options import NO_OPTIONS, ReadingOptions
 from hifrac.catalogues.reading import ColumnReading, read_columns
@@ -58,13 +57,13 @@ class LoadedCatalog:
                 yield slice(start, start := start + len(batch)), batch
 
     def column(self, name: str, wanted_by: str) -> Column:
-        """A column of the user's, found as `--column` finds it."""
-        exact, index = their_column(self.header, name, wanted_by)
+        """Return a column that the user named, found as `columns=` finds it. `wanted_by` heads an error."""
+        exact, index = self.header.named_by_user(name, wanted_by)
         column = self.select([exact])[exact]
         return column if index is None else vector_element(column, index)
 
     def select(self, names: Sequence[str]) -> pa.Table:
-        """Columns by their exact names, in one pass."""
+        """Return columns by their exact names, in one pass."""
         # The copies let go of the rest of each batch.
         parts = [[pa.concat_arrays([batch[name]]) for name in names] for _, batch in self._numbered_batches()]
         schema = pa.schema(map(self.schema.field, names))
@@ -91,7 +90,7 @@ class LoadedCatalog:
         provenance: Mapping[str, str],
         rows: np.ndarray | None = None,
     ) -> None:
-        """Every row, or `rows` in their order, followed by `new`. With `rows`, that must be a table."""
+        """Write every row, or `rows` in their order, followed by the columns `new`, which must then be a table."""
         if rows is None:
             batches = (outputs.after(batch, new[span]) for span, batch in self._numbered_batches())
         else:
@@ -100,7 +99,7 @@ class LoadedCatalog:
         write_batches(path, first.schema, chain([first], batches), provenance)
 
     def extended(self, outputs: OutputColumns, new: pa.Table, rows: np.ndarray | None = None) -> Any:
-        """The same, as the kind of table that the caller brought."""
+        """Return what `write` would write, as the kind of table that the caller brought."""
         if self.name and self._held is not None and not (self._keep_text and self._stamp):
             return as_kind_of(self.catalog, outputs.added_to(self._held, new, rows))
         self._check_unchanged()
@@ -115,7 +114,7 @@ def _at_least_one_batch(source: OpenCatalog) -> Iterator[pa.RecordBatch]:
 def _in_memory(
     source: OpenCatalog, reading: ColumnReading, can_reread: bool, most_rows: float
 ) -> tuple[Measurements, int, pa.Table | None]:
-    """The measurements, the number of rows, and the rows themselves unless they are many and can be read again."""
+    """Return the measurements, the number of rows, and the rows unless they are many and can be read again."""
     parts, n_rows, n_bytes = [], 0, 0
     held: list[pa.RecordBatch] = []
     for batch in _at_least_one_batch(source):
@@ -131,10 +130,10 @@ def _in_memory(
 
 def _on_disk(source: OpenCatalog, reading: ColumnReading) -> Measurements:
     """Return the measurements with their arrays in temporary files, holding one batch in memory at a time."""
-    parts = (to_measurements(reading.apply(batch)) for batch in source.batches() if len(batch))
+    parts = (reading.measurements(batch) for batch in source.batches() if len(batch))
     first = next(parts, None)
     if first is None:
-        return to_measurements(reading.apply(source.schema.empty_table()))
+        return reading.measurements(source.schema.empty_table())
     return first.with_arrays(concatenate_on_disk(part.arrays() for part in chain([first], parts)))
 
 
@@ -150,12 +149,15 @@ def load_catalog(
     on_disk: bool = False,
     quiet: bool = False,
 ) -> LoadedCatalog:
-    """`need` and `raw` are those of `read_columns`, and `output` and `keep_text` those of `open_catalog`.
+    """Read a whole catalogue.
 
+    `need` and `raw` are those of `read_columns`, and `output` and `keep_text` those of `open_catalog`.
     `on_disk` is for a file that can be read again: its arrays wait in temporary files, and `most_rows` does not apply.
     """
     with open_catalog(catalog, output=output, keep_text=keep_text) as source:
-        stamp, header, reading = file_stamp(catalog), Header(source), read_columns(source, options, raw=raw, need=need)
+        stamp = file_stamp(catalog)
+        header = Header(source.schema)
+        reading = read_columns(source, options, raw=raw, need=need)
         if not quiet:
             reading.announce()
         if on_disk:

@@ -2,14 +2,22 @@
 
 import functools
 import inspect
+import math
 import os
 import re
 from collections.abc import Callable, Mapping
+from numbers import Real
 from textwrap import indent
 from typing import Any, TypedDict, TypeVar, cast
 
-from hifrac.errors import unknown_name
+from hifrac.catalogues.header import simplified
+from hifrac.errors import HifracError, unknown_name
+from hifrac.galaxies.bands import SYSTEMS
+from hifrac.galaxies.photometry import MASS_SCALES_DEX
 
+_H0_RANGE = (40, 120)
+_EVOLUTION_RANGE = (-5, 8)
+_LARGEST_MASS_OFFSET_DEX = 1.0
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -80,3 +88,43 @@ def takes_reading_options(function: Function) -> Function:
     checked.__annotations__ = ReadingOptions.__annotations__ | function.__annotations__
     checked.__signature__ = signature.replace(parameters=[*parameters.values()])  # type: ignore[attr-defined]
     return cast(Function, checked)
+
+
+def checked_h0(h0: float) -> float:
+    """Return `h0`, if it is a Hubble constant in km/s/Mpc."""
+    if not _H0_RANGE[0] <= h0 <= _H0_RANGE[1]:
+        raise HifracError(f"`h0=` is in km/s/Mpc, from {_H0_RANGE[0]} to {_H0_RANGE[1]} (100 for h = 1); got {h0:g}.")
+    return h0
+
+
+def checked_system(name: str | None) -> str | None:
+    """Return the photometric system that `photometry=` names, in any case."""
+    if name is None:
+        return None
+    by_spelling = {simplified(known): known for known in SYSTEMS}
+    if simplified(str(name)) not in by_spelling:
+        raise HifracError(f"`photometry=` takes one of {', '.join(SYSTEMS)}; got {name}.")
+    return by_spelling[simplified(name)]
+
+
+def checked_evolution(power: float | None) -> float | None:
+    """Return the power of 1 + z that `evolution=` gives."""
+    low, high = _EVOLUTION_RANGE
+    if power is not None and (isinstance(power, bool) or not isinstance(power, Real) or not low <= power <= high):
+        raise HifracError(f"`evolution=` is the power of 1 + z, from {low} to {high} (0 for none); got {power}.")
+    return None if power is None else float(power)
+
+
+def mass_offset_dex(scale: str | float) -> float:
+    """Return what to add to log M* on the scale that `mass_scale=` names, to reach MPA-JHU's."""
+    by_spelling = {simplified(name): offset for name, offset in MASS_SCALES_DEX.items()}
+    try:
+        offset = by_spelling[simplified(str(scale))] if simplified(str(scale)) in by_spelling else float(scale)
+    except ValueError:
+        offset = math.nan
+    if not abs(offset) <= _LARGEST_MASS_OFFSET_DEX:
+        raise HifracError(
+            f"`mass_scale=` takes one of {', '.join(MASS_SCALES_DEX)}, or the dex to add to reach the MPA-JHU scale "
+            f"(at most {_LARGEST_MASS_OFFSET_DEX:g}); got {scale}."
+        )
+    return offset

@@ -1,133 +1,118 @@
-"""Try every convention on a table, and settle which supplies each input."""
+"""Recognise the catalogues in a table by their distinctive columns, and settle which column supplies each input.
 
+Every way of finding columns gives a layer of inputs. From the highest precedence to the lowest they are: a match's HI,
+the known catalogues, SDSS's names, our own names, names in wide use, and last the ambiguous names.
+"""
+
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from hifrac.catalogues.common import common_names, guessed, our_names, positions
-from hifrac.catalogues.conversions import InputTerms
+from hifrac.catalogues.conventions import catalogue_inputs, has_marks, is_recognised, known_catalogues
 from hifrac.catalogues.header import Header
-from hifrac.catalogues.johnson import johnson_columns
-from hifrac.catalogues.known.alfalfa import alfalfa_sdss, alpha40, alpha100
-from hifrac.catalogues.known.budhies import budhies
-from hifrac.catalogues.known.des import des
-from hifrac.catalogues.known.dustpedia import dustpedia
-from hifrac.catalogues.known.evcc import evcc
-from hifrac.catalogues.known.fastspecfit import fastspecfit
-from hifrac.catalogues.known.gama import gama
-from hifrac.catalogues.known.gswlc import gswlc
-from hifrac.catalogues.known.hyperleda import hyperleda
-from hifrac.catalogues.known.isedfit import isedfit
-from hifrac.catalogues.known.legacy import legacy_surveys
-from hifrac.catalogues.known.local_volume import local_volume
-from hifrac.catalogues.known.mightee import mightee, mightee_distant
-from hifrac.catalogues.known.nsa import nsa
-from hifrac.catalogues.known.panstarrs import panstarrs
-from hifrac.catalogues.known.resolve import eco, resolve
-from hifrac.catalogues.known.rubin import hsc, lsst
-from hifrac.catalogues.known.sdss import sdss
-from hifrac.catalogues.known.sga import sga
-from hifrac.catalogues.known.xgass import xgass
-from hifrac.catalogues.matched import combined_hi
-from hifrac.catalogues.object_classes import object_classes
-from hifrac.catalogues.plain_bands import further_bands, other_systems
-from hifrac.catalogues.plain_shapes import further_shapes
+from hifrac.catalogues.hi_columns import matched_hi
+from hifrac.catalogues.magnitudes import further_bands, johnson_columns, layers_of_named_systems, ugriz_by_short_names
+from hifrac.catalogues.plain_names import (
+    ambiguous_names,
+    common_aliases,
+    object_classes,
+    own_names,
+    positions,
+    shapes_and_types,
+    z_as_magnitude,
+)
 from hifrac.catalogues.quantities import ABSOLUTE_MAGNITUDES, APERTURE, HI_INPUTS, MAGNITUDES, PHOTOMETRY
-from hifrac.catalogues.systems import SDSS, UNMEASURED, beside, leader_of, without_labels
-from hifrac.catalogues.terms import ABSENT, Term
+from hifrac.catalogues.systems import SDSS, aperture, compatible_part, leading_layer, without_labels
+from hifrac.catalogues.terms import InputTerms, Term, present
+from hifrac.keywords import keyword
 
-ATLAS = "NASA-Sloan Atlas"
-# In a join of several, the earlier supplies an input that both have.
-CATALOGUES = {
-    xgass: "xGASS",
-    resolve: "RESOLVE",
-    eco: "ECO",
-    evcc: "EVCC",
-    nsa: ATLAS,
-    alfalfa_sdss: "ALFALFA-SDSS",
-    alpha100: "ALFALFA a.100",
-    alpha40: "ALFALFA a.40",
-    isedfit: "iSEDfit",
-    mightee: "MIGHTEE-HI",
-    mightee_distant: "MIGHTEE-HI (z > 0.25)",
-    budhies: "BUDHIES",
-    dustpedia: "DustPedia",
-    local_volume: "Local Volume",
-    gswlc: "GSWLC",
-    sga: "SGA-2020",
-    fastspecfit: "FastSpecFit",
-    legacy_surveys: "Legacy Surveys",
-    gama: "GAMA",
-    lsst: "LSST",
-    hsc: "HSC",
-    des: "DES",
-    panstarrs: "Pan-STARRS",
-    hyperleda: "HyperLeda",
-}
+# Its names are read in any table, and checked as plain names are.
+_ALWAYS_READ = "sdss"
 
 
 class Recognised(NamedTuple):
+    """What a table's header gives, before the user's own choices of columns."""
+
     inputs: InputTerms
-    fixed: InputTerms  # those that a catalogue's conventions fix, SDSS's among them
-    surveys: dict[str, InputTerms]
-    rivals: list[InputTerms]  # what plain names give, whether or not it won
-    labels: InputTerms  # the system and the aperture of the magnitudes, where the table shows them
-    johnson: list[str]  # columns, whether or not they are read
+    labels: InputTerms  # the system and the aperture of the magnitudes, where the header shows them
+    catalogues: dict[str, InputTerms]  # what each recognised catalogue supplies, by its name
+    on_our_scale: InputTerms  # all that those and SDSS's names supply, to which `h0=` and `mass_scale=` do not apply
+    plain_layers: list[InputTerms]  # what plain names give, whether or not it won
+    johnson_columns: list[str]  # whether or not they are read
+
+
+def catalogues_in(header: Header) -> list[str]:
+    """Return the known catalogues whose distinctive columns a table has, in order of precedence."""
+    return [name for name, file in known_catalogues().items() if is_recognised(header, file)]
+
+
+def hints_of_catalogues(header: Header, recognised: Sequence[str]) -> list[str]:
+    """Return a note for each catalogue that the table's names suggest, but do not prove."""
+    return [
+        f"The names suggest {file['title']}, but do not prove it. If it is, add {keyword('conventions', name)}."
+        for name, file in known_catalogues().items()
+        if name not in recognised and has_marks(header, file.get("suggested_by", []))
+    ]
+
+
+def recognise(header: Header, catalogue_names: Sequence[str], asked_system: Term) -> Recognised:
+    """Return the inputs of a table that holds these catalogues. In a join, the earlier supplies what both have."""
+    files = known_catalogues()
+    layers = {name: catalogue_inputs(header, files[name]) for name in catalogue_names if name != _ALWAYS_READ}
+    catalogues = {name: {PHOTOMETRY: SDSS} | layer for name, layer in layers.items() if without_labels(layer)}
+    claimed = {column for layer in catalogues.values() for term in layer.values() for column in term.columns()}
+
+    # Johnson's R would pass for SDSS's r, so its columns are read first, and then hidden.
+    johnson = [name for name in johnson_columns(header) if name not in claimed]
+    named_systems = layers_of_named_systems(header, johnson)
+    for name in johnson:
+        header.hide(name)
+    known_layers = [*catalogues.values(), catalogue_inputs(header, files[_ALWAYS_READ])]
+    plain_layers = [own_names(header), ugriz_by_short_names(header) | common_aliases(header), *named_systems]
+    plain_layers = [_not_claimed(header, layer, catalogues, claimed) for layer in plain_layers]
+
+    leader = leading_layer([*known_layers, *plain_layers], asked_system)
+    labels = {key: leader[key] for key in (PHOTOMETRY, APERTURE) if key in leader}
+    known_layers = [compatible_part(layer, leader, asked_system) for layer in known_layers]
+    plain_layers = [compatible_part(layer, leader, asked_system) for layer in plain_layers]
+    on_our_scale = _merged(matched_hi(header), *known_layers)
+    inputs = _merged(on_our_scale, plain_layers[0], positions(header), *plain_layers[1:], object_classes(header))
+
+    # A catalogue that gives stellar masses has its own distances, and many columns that only look like inputs.
+    if not any("log_mstar" in layer for layer in catalogues.values()):
+        inputs = _merged(inputs, ambiguous_names(header, inputs))
+    # A catalogue with an aperture of its own has said which of its bands to read.
+    if labels.get(APERTURE, aperture("unmeasured")) == aperture("unmeasured"):
+        inputs = compatible_part(further_bands(header, inputs, [*johnson, *claimed]), leader, asked_system) | inputs
+    bare_z = _not_claimed(header, present({"mag_z": z_as_magnitude(header)}), catalogues, claimed)
+    inputs = shapes_and_types(header, inputs) | compatible_part(bare_z, leader, asked_system) | inputs
+    return Recognised(
+        inputs, labels, dict(zip(catalogues, known_layers, strict=False)), on_our_scale, plain_layers, johnson
+    )
 
 
 def _merged(*layers: InputTerms) -> InputTerms:
-    """Earlier layers win. A quantity and its error, or an HI mass and its limit, come from one layer."""
+    """Return the layers as one, in which the earlier win. A value and its error, or all the HI, come from one layer."""
     merged: InputTerms = {}
     for layer in layers:
         settled = {key for key in merged if not key.endswith("_err")}
-        if settled & {"redshift", "cz_kms"}:
-            settled |= {"redshift"}
+        if "cz_kms" in settled:
+            settled.add("redshift")
         if settled & HI_INPUTS:
             settled |= HI_INPUTS
         for key, term in layer.items():
-            borrowed_error = key.endswith("_err") and key.removesuffix("_err") not in layer
-            if key not in merged and (key.removesuffix("_err") not in settled or borrowed_error):
+            is_error_alone = key.endswith("_err") and key.removesuffix("_err") not in layer
+            if key not in merged and (key.removesuffix("_err") not in settled or is_error_alone):
                 merged[key] = term
     return merged
 
 
-def _columns(*layers: InputTerms) -> set[str]:
-    return {name for layer in layers for term in layer.values() for name in term.columns()}
-
-
-def _unclaimed(header: Header, layer: InputTerms, surveys: dict[str, InputTerms]) -> InputTerms:
-    """A survey's `cz`, `r50` or `absrmag` is not ours, though the name is close."""
-    if not surveys:
-        return layer
-    given, claimed = {key for inputs in surveys.values() for key in inputs}, _columns(*surveys.values())
-    unwanted = {"cz_kms"} if "redshift" in given else set()
-    unwanted |= ABSOLUTE_MAGNITUDES if MAGNITUDES & given else set()
+def _not_claimed(header: Header, layer: InputTerms, catalogues: dict[str, InputTerms], claimed: set[str]) -> InputTerms:
+    """Return a plain layer without a catalogue's own `cz`, `r50` or `absrmag`, which only look like ours."""
+    supplied = {key for inputs in catalogues.values() for key in inputs}
+    unwanted = {"cz_kms"} if "redshift" in supplied else set()
+    unwanted |= ABSOLUTE_MAGNITUDES if MAGNITUDES & supplied else set()
     return {
         key: term
         for key, term in layer.items()
-        if key in header.names or not (key in unwanted or claimed & set(term.columns()))
+        if key in header.names or not (key in unwanted or claimed.intersection(term.columns()))
     }
-
-
-def recognise(header: Header, asked: Term = ABSENT) -> Recognised:
-    """`asked` is the system that the user wants, if any."""
-    found = {name: inputs for convention, name in CATALOGUES.items() if (inputs := convention(header))}
-    surveys = {name: {PHOTOMETRY: SDSS} | inputs for name, inputs in found.items() if without_labels(inputs)}
-    claimed = _columns(*surveys.values())
-    johnson = [name for name in johnson_columns(header) if name not in claimed]
-    others = other_systems(header, johnson)
-    for name in johnson:
-        header.hide(name)
-    known = [*surveys.values(), sdss(header)]
-    plain = [_unclaimed(header, layer, surveys) for layer in (our_names(header), common_names(header), *others)]
-    leader = leader_of([*known, *plain], asked)
-    labels = {key: leader[key] for key in (PHOTOMETRY, APERTURE) if key in leader}
-    known, plain = ([beside(leader, layer, asked) for layer in layers] for layers in (known, plain))
-    fixed = _merged(combined_hi(header), *known)
-    inputs = _merged(fixed, plain[0], positions(header), *plain[1:], object_classes(header))
-    # A catalogue that gives stellar masses has its own distances, and many columns that only look like inputs.
-    if not any("log_mstar" in survey for survey in surveys.values()):
-        inputs = _merged(inputs, guessed(header, inputs))
-    # A catalogue with an aperture of its own has said which of its bands to read.
-    if labels.get(APERTURE, UNMEASURED) == UNMEASURED:
-        inputs = beside(leader, further_bands(header, inputs, [*johnson, *claimed]), asked) | inputs
-    inputs = further_shapes(header, inputs) | inputs
-    return Recognised(inputs, fixed, dict(zip(surveys, known, strict=False)), plain, labels, johnson)

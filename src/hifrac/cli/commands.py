@@ -28,6 +28,7 @@ def build_command(name: str) -> click.Command:
         )
         return command_from(hifrac.predict, _predict, extra=[galaxy], optional=["catalog"])
     runners: dict[str, Callable[[Keywords], None]] = {
+        "columns": _columns,
         "match": _match,
         "plan": _plan,
         "train": _train,
@@ -62,6 +63,12 @@ def _parse_galaxy(text: str) -> dict[str, str]:
             raise HifracError(f"--galaxy {pair}: that comma could mark decimals or thousands. Use a point, or nothing.")
         galaxy[name] = value
     return galaxy
+
+
+def _columns(keywords: Keywords) -> None:
+    show(hifrac.columns(**keywords))
+    if "output" in keywords:
+        notes.info("Wrote %s", keywords["output"])
 
 
 def _match(keywords: Keywords) -> None:

@@ -18,6 +18,7 @@ from hifrac.models.cache import allow_cache
 
 COMMANDS = {
     "predict": "Give each galaxy's HI mass, with its interval.",
+    "columns": "Show how a table is read, and write that as a file to edit.",
     "match": "Append what ALFALFA, or another survey, saw at each galaxy.",
     "plan": "Choose 21 cm targets and times, or forecast a survey.",
     "census": "Sum HI over a population, with errors.",

@@ -23,13 +23,13 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import optimize
 
-from hifrac.catalogues.reading import RAW_PREFIX
 from hifrac.errors import HifracError
 from hifrac.fitting.loop import Loss, Schedule, TrainingRows, fit_network, mean_member_nll
 from hifrac.fitting.mock_catalogues import draw_observed_features
 from hifrac.fitting.recipe import DetectionsRecipe
 from hifrac.fitting.sample import TrainingSample, detection_floor
 from hifrac.galaxies.features import READABLE_FEATURES, SCALE_FEATURES
+from hifrac.galaxies.measurements import EXTRA_COLUMN_PREFIX
 from hifrac.models.adapted import BASE, AdaptedNetwork
 from hifrac.models.distilled import PopulationNetwork
 from hifrac.models.ensemble import MixtureEnsemble
@@ -321,7 +321,7 @@ def _learner_rows(sample: TrainingSample, scaling: Scaling, padded_size: int, rn
     inputs, hi_outcomes, _ = _copies_with_hidden_features(sample[rows], scaling, len(COPY_WEIGHTS), rng)
     n_features = len(scaling.names)
     for index, name in enumerate(scaling.names):
-        if name.startswith(RAW_PREFIX):
+        if name.startswith(EXTRA_COLUMN_PREFIX):
             is_hidden = rng.random(len(inputs)) < OWN_COLUMN_HIDDEN_CHANCE
             is_hidden[: len(rows)] = False
             inputs[is_hidden, index::n_features] = 0  # both the feature's value and its reliability

@@ -24,8 +24,8 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from hifrac.catalogues.reading import RAW_PREFIX
 from hifrac.errors import HifracError
+from hifrac.galaxies.measurements import EXTRA_COLUMN_PREFIX
 from hifrac.interrupts import interrupts_held
 from hifrac.models.mixture import Mixture
 from hifrac.models.scaling import Scaling
@@ -270,7 +270,7 @@ def training_task(experiment: Experiment, sample: PaperSample) -> TrainingTask:
         for split in ("training", "validation")
     )
     # The prefix makes a saved network read each column from a table as it stands, under this very name.
-    feature_names = [RAW_PREFIX + name for name in experiment.columns]
+    feature_names = [EXTRA_COLUMN_PREFIX + name for name in experiment.columns]
     scaling = Scaling.fit(feature_names, training.features, fill_gaps=experiment.fill_gaps)
     return TrainingTask(training, validation, scaling, experiment.seed)
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from hifrac.catalogues.hi_columns import ALFALFA, OWN, UNNAMED_CATALOG
 from hifrac.catalogues.loading import LoadedCatalog, load_catalog
-from hifrac.catalogues.matched import ALFALFA, OWN, UNNAMED_CATALOG
 from hifrac.errors import HifracError
 from hifrac.galaxies.features import derive
 from hifrac.galaxies.line import flux_from_log_mhi

@@ -6,7 +6,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from hifrac.catalogues.matched import ALFALFA, HI_PARTS, OWN
+from hifrac.catalogues.hi_columns import ALFALFA, HI_PARTS, OWN
 from hifrac.sky.crossmatch import NO_MATCH
 from hifrac.surveys.counterparts import MatchFlag
 

@@ -1,16 +1,15 @@
 """The columns that only an HI catalogue has, found and converted as any other input is."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
 
-from hifrac.catalogues.choices import their_column
+from hifrac.catalogues.checks import first_to_hold
 from hifrac.catalogues.header import Header, simplified
-from hifrac.catalogues.limit_marks import Sense, subject_and_sense
-from hifrac.catalogues.limits import FLAG_INPUTS, UnclearLimitsError, with_marked_limits, with_signed_limits
+from hifrac.catalogues.hi_columns import FLAG_INPUTS, Sense, flag_named_by_user, separate_limits, subject_and_sense
 from hifrac.catalogues.loading import LoadedCatalog
-from hifrac.catalogues.terms import ABSENT, Term
-from hifrac.catalogues.votes import Votes, decided_by_all_rows
+from hifrac.catalogues.terms import ABSENT, Constant, InputTerms, Term
 from hifrac.errors import HifracError
 from hifrac.tables import units
 from hifrac.tables.arrow import field_metadata
@@ -26,9 +25,13 @@ def read_line_column(
     With the user's choices of `columns`, flag columns mark limits too, and not only `<`.
     """
     given, declared = _name_and_unit(loaded.header, given)
-    name, index = their_column(loaded.header, given, f"In the HI catalogue, {option}{given}")
+    name, index = loaded.header.named_by_user(given, f"In the HI catalogue, {option}{given}")
     chosen = {key: theirs for key, theirs in (columns or {}).items() if key in FLAG_INPUTS}
-    flags = {key: their_column(loaded.header, theirs, option)[0] for key, theirs in chosen.items() if theirs}
+    flags = {
+        key: loaded.header.named_by_user(theirs.partition("==")[0], option)[0]
+        for key, theirs in chosen.items()
+        if theirs
+    }
     senses = () if columns is None else (Sense.LIMIT, Sense.DETECTED)
     wanted = name, f"l_{name}", *flags.values()
     rows = loaded.select([n for n in loaded.header.names if n in wanted or subject_and_sense(n, name)[1] in senses])
@@ -40,30 +43,31 @@ def read_line_column(
             f"If that is not its unit, declare another, as in {option}'{name} [{unit}]'."
         )
 
-    def divided(votes: Votes) -> list[Term]:
-        header = Header(source, votes)
-        terms = {"log_mhi": header.cells(name, index) * factor}  # Its limits are marked as a mass's are.
-        options: dict[str, Term] = {
-            key: header.cells(flags[key]) if key in flags else ABSENT for key in (*chosen, "log_mhi_limit")
-        }
-        terms = with_signed_limits(header, with_marked_limits(header, terms, options, is_conventional=False))
-        return [terms["log_mhi"], terms.get("log_mhi_limit", ABSENT)]
+    header = Header(rows.schema)
+    chosen_flags: InputTerms = {
+        key: flag_named_by_user(header, key, theirs, option) if theirs else ABSENT for key, theirs in chosen.items()
+    }
+    # A flux's limits are marked just as a mass's are.
+    terms, stops = separate_limits(
+        header,
+        {"log_mhi": header.cells(name, index) * factor},
+        chosen_flags | {"log_mhi_limit": Constant(math.nan)},
+        follows_conventions=False,
+    )
 
     def positive(term: Term) -> np.ndarray:
         values = term.evaluate(rows, {}) if term else np.full(loaded.n_rows, np.nan)
         return np.where(np.isfinite(values) & (values > 0), values, np.nan)
 
-    try:
-        with open_catalog(rows) as source:
-            measured, limits = decided_by_all_rows(source, divided)
-    except UnclearLimitsError as error:
-        raise in_hi_catalog(error) from error
-    return positive(measured), positive(limits)
+    with open_catalog(rows) as source:
+        if problem := first_to_hold(stops, source):
+            raise in_hi_catalog(HifracError(problem))
+    return positive(terms["log_mhi"]), positive(terms["log_mhi_limit"])
 
 
 def in_hi_catalog(error: HifracError) -> HifracError:
     """The column reader's message, with the option that applies to an HI catalogue."""
-    return HifracError("In the HI catalogue: " + str(error).replace("--column", "--hi-column"))
+    return HifracError("In the HI catalogue: " + str(error).replace("`columns=", "`hi_columns="))
 
 
 def has_line_column(header: Header, name: str) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hifrac.catalogues.matched import (
+from hifrac.catalogues.hi_columns import (
     ALFALFA,
     ALFALFA_MARKER,
     CATALOG_MARKER,

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hifrac.catalogues.hi_columns import ALFALFA, survey_column
 from hifrac.catalogues.loading import LoadedCatalog
-from hifrac.catalogues.matched import ALFALFA, survey_column
 from hifrac.errors import HifracError
 from hifrac.galaxies.features import Galaxies, derive
 from hifrac.galaxies.flags import Flag

@@ -5,9 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from hifrac.catalogues.choices import our_name
-from hifrac.catalogues.loading import LoadedCatalog, load_catalog
-from hifrac.catalogues.matched import (
+from hifrac.catalogues.header import our_name
+from hifrac.catalogues.hi_columns import (
     ALFALFA,
     ALFALFA_MARKER,
     DISTANCE_PART,
@@ -19,6 +18,7 @@ from hifrac.catalogues.matched import (
     survey_column,
     surveys_in,
 )
+from hifrac.catalogues.loading import LoadedCatalog, load_catalog
 from hifrac.catalogues.options import ReadingOptions
 from hifrac.catalogues.quantities import HI_INPUTS
 from hifrac.galaxies.features import Galaxies, derive

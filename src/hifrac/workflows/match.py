@@ -8,8 +8,8 @@ from typing import Any, Unpack
 import numpy as np
 import pyarrow as pa
 
+from hifrac.catalogues.hi_columns import ALFALFA
 from hifrac.catalogues.loading import load_catalog
-from hifrac.catalogues.matched import ALFALFA
 from hifrac.catalogues.options import ReadingOptions, takes_reading_options
 from hifrac.errors import HifracError
 from hifrac.galaxies.features import derive

@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from hifrac.catalogues.choices import their_column
+from hifrac.catalogues.hi_columns import ALFALFA
 from hifrac.catalogues.loading import LoadedCatalog
-from hifrac.catalogues.matched import ALFALFA
 from hifrac.catalogues.options import ReadingOptions, takes_reading_options
 from hifrac.errors import HifracError
 from hifrac.models.model import Model, load

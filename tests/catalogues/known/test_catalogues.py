@@ -10,7 +10,8 @@ from astropy.table import Table, hstack
 from pytest import approx
 
 from hifrac import read
-from hifrac.catalogues.known import offsets
+from hifrac.galaxies.features import TYPICAL_AXIS_RATIO
+from hifrac.galaxies.photometry import MASS_SCALES_DEX
 from hifrac.tables.writing import write_table
 from tests.loading import load_columns
 
@@ -116,7 +117,7 @@ def test_durbalas_dust_correction_is_undone():
     assert "absmag_i" not in one_row(**first)
     alone = one_row(**second)
     assert "mag_i" not in alone
-    assert alone["absmag_i"] == approx(-20 - 0.4 * log10(offsets.TYPICAL_AXIS_RATIO))
+    assert alone["absmag_i"] == approx(-20 - 0.4 * log10(TYPICAL_AXIS_RATIO))
 
 
 def test_alfalfa_positions_fall_back_to_the_centroid():
@@ -148,7 +149,7 @@ def test_the_atlas(tmp_path, form):
     found = {key: values[0] for key, values in inputs(table).items()}
     assert found["mag_r"] == approx(15)
     assert found["mag_g"] == approx(17.5)
-    assert found["log_mstar"] - offsets.MASS_SCALES_DEX["nsa"] == approx(9 + H_1_DEX)
+    assert found["log_mstar"] - MASS_SCALES_DEX["nsa"] == approx(9 + H_1_DEX)
     assert [found[key] for key in ("ebv", "redshift", "mag_nuv", "distance_mpc")] == same((0.3 / 2.751, 0.03, nan, nan))
 
 
@@ -179,7 +180,11 @@ def test_fastspecfit_is_dereddened_already_and_assumes_h_1():
     found = one_row(**cells, KCORR01_SDSS_R=-0.1)
     assert (found["mag_r"], found["ext_r"]) == approx((15, 0))
     assert (found["log_mstar"], found["log_sfr"]) == approx((9.03 + H_1_DEX, 1.03 + H_1_DEX))
-    joined = one_row(**cells)
+    # Its mass and rate alone are not distinctive, and may have been joined to fluxes that are as observed.
+    assert one_row(**cells)["log_mstar"] == 9
+    table = {name: [cell] for name, cell in cells.items()}
+    assert "--conventions fastspecfit" in " ".join(load_columns(pa.table(table), need=())[2].remarks)
+    joined = {key: values[0] for key, values in inputs(table, conventions="fastspecfit").items()}
     assert (joined["log_mstar"], joined["ext_r"]) == approx((found["log_mstar"], -2.5 * log10(0.7)))
 
 

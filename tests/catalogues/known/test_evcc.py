@@ -20,7 +20,7 @@ def test_sdss_gives_the_velocity_or_else_ned_and_the_code_gives_the_type():
 
 def test_no_row_that_hi_may_have_listed_or_that_alfalfa_missed_is_trained_on(real_data):
     survey = PUBLIC_SURVEYS["evcc"].load()
-    is_faint_from_ned = (np.arange(len(survey)) >= 1325) & (survey.columns["mag_r"] > 15)
+    is_faint_from_ned = (np.arange(len(survey)) >= 1325) & (survey.measurements.magnitudes["r"].value > 15)
     assert len(survey) == 1589
     assert is_faint_from_ned.sum() > 100
     assert not survey.has_hi[is_faint_from_ned | (survey.galaxies.dec < 0)].any()

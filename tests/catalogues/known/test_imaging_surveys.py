@@ -37,7 +37,7 @@ def test_desis_clustering_catalogues_are_dereddened():
         | UNMEASURED
     )
     assert first_row("TARGETID,Z_not4clus,FLUX_R\n1,0.2,100")["redshift"] == 0.2
-    assert first_row("ls_id,mag_r,mag_w1\n1,17,17")["mag_w1"] == approx(14.301)
+    assert first_row("ls_id,mag_r,mag_w1\n1,17,17", conventions="legacy")["mag_w1"] == approx(14.301)
 
 
 def test_sga():
@@ -74,7 +74,7 @@ def test_hsc():
         | {"axis_ratio": 0.4, "photometry": "hsc", **UNMEASURED},
         abs=1e-4,
     )
-    assert first_row("rcmodel_flux\n1e-27") == {}
+    assert "mag_r" not in first_row("rcmodel_flux\n1e-27")
 
 
 @pytest.mark.parametrize("kind", ["KronMag", "MeanKronMag", "FKronMag", "Kmag", "SerMag"])

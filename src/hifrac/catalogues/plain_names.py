@@ -1,0 +1,325 @@
+"""The columns of a table that belong to no known catalogue, found by our own names and by those in wide use.
+
+Magnitudes beyond the simplest spellings are in `magnitudes.py`. Each function here returns a layer of input terms, and
+`recognition.py` settles which layer supplies an input that several have.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from hifrac.catalogues.checks import Stop
+from hifrac.catalogues.header import Header, ambiguous, error_names, input_for_unit, is_logarithmic_size, simplified
+from hifrac.catalogues.quantities import INPUTS, NEARLY_ALL, QUANTITIES, column_option, distance_of, redshift_of
+from hifrac.catalogues.terms import (
+    ABSENT,
+    Count,
+    InputTerms,
+    Term,
+    TextMatch,
+    any_row,
+    doubted,
+    exp10,
+    first,
+    formula,
+    if_between,
+    is_conditional,
+    is_unreadable,
+    labelled,
+    log10,
+    present,
+    unless,
+    within,
+)
+from hifrac.catalogues.words import EXTENDEDNESS_CODES, coded_classes, hubble_types_in_words, object_classes_in
+from hifrac.cosmology import kpc_per_arcsec, luminosity_distance_mpc
+from hifrac.galaxies.bands import BANDS, COLOURS, INPUT_COLOURS
+from hifrac.tables import units
+
+# A cell of a column called only `z` is a magnitude within this range, and a redshift outside it.
+_Z_AS_MAGNITUDE = (8, 35)
+_DECLINATION_SIGNS = {"DE-", "DE-_1", "DE-_x", "de_sign"}
+
+_DIAMETERS = ("d25", "logd25", "lgd25")
+_MAJOR_RADII = ("r50_maj", "sma50", "r_sma50", "a50", "re_maj", "re_major", "reff_maj", "reff_major", "sersic_th50")
+_TYPES_IN_WORDS = ("morph_type", "morphology", "morph", "hubble_type", "hubble", "mtype")
+_SPIRAL_STAGE = r"^(\(.*\))?S(A|B|AB)?(\(.*\))?(0|[a-dm])"
+# B + 2.5 log10(π D25² / 4), in mag per square arcsecond, for most galaxies at any inclination.
+_BRIGHTNESS_WITHIN_D25 = (22.3, 25.6)
+
+# Columns that hold a class, best first: a spectrum's, then a database's, then a guess from the image.
+_CLASSES = (
+    "object_class", "spectype", "class", "specclass", "spcl", "otype", "main_type", "objtype", "object type", "type",
+)  # fmt: skip
+_SDSS_MARKS = ("objID", "specObjID", "camcol", "modelMag_r", "petroMag_r", "psfMag_r", "cModelMag_r", "dered_r", "SDSS")
+
+
+def _own_spellings(key: str) -> tuple[str, ...]:
+    """Return an input's name with and without its unit or, for an error, the usual ways to name that."""
+    value_key = key.removesuffix("_err")
+    names = tuple(filter(None, (value_key, QUANTITIES[value_key].short_name)))
+    return names if key == value_key else error_names(*names)
+
+
+def _index(aliases: Mapping[str, tuple[str, ...]]) -> dict[str, list[str]]:
+    """Return the inputs that each simplified name may be, so that inputs which a table lacks cost no time."""
+    index = defaultdict(list)
+    for key, names in aliases.items():
+        for name in names:
+            index[simplified(name)].append(key)
+    return dict(index)
+
+
+# These have rules of their own, in `shapes_and_types` and in `magnitudes.py`.
+_READ_ELSEWHERE = {"d25_arcsec", "d25_kpc", "t_type", *INPUT_COLOURS.keys() - COLOURS.keys()}
+_PLAIN = [key for key, quantity in QUANTITIES.items() if quantity.form != "class" and key not in _READ_ELSEWHERE]
+_BY_OWN_NAME = _index({name: _own_spellings(name) for key in _PLAIN for name in (key, f"{key}_err")})
+_BY_ALIAS = _index({key: QUANTITIES[key].aliases for key in _PLAIN if QUANTITIES[key].form != "angle"})
+_POSITION_IN_INPUTS = {key: position for position, key in enumerate(INPUTS)}.__getitem__
+
+
+def own_names(header: Header) -> InputTerms:
+    """Return the columns that have our names, exactly or but for case, punctuation and the unit."""
+    inputs: InputTerms = {}
+    for key in sorted(header.look_up(_BY_OWN_NAME), key=_POSITION_IN_INPUTS):
+        aliases = _radii_in_kpc(header, key) if "_kpc" in key else _own_spellings(key)
+        inputs[key] = header.find_input(key, *aliases)
+    if not inputs.get("cz_kms"):
+        redshifts = header.called("redshift") or header.called("z")
+        velocities = [name for name in redshifts if input_for_unit("redshift", header.unit(name)) == "cz_kms"]
+        inputs["cz_kms"] = header.find_input("cz_kms", *velocities)
+    return present(inputs)
+
+
+def _radii_in_kpc(header: Header, key: str) -> tuple[str, ...]:
+    """Return the columns for a radius in kpc. A bare `r50` is an angle unless it declares a length."""
+    angular = key.replace("kpc", "arcsec")
+    names = [name for alias in (*_own_spellings(key), angular) for name in header.called(alias)]
+    return tuple(name for name in names if input_for_unit(angular, header.unit(name)) == key or "kpc" in name.lower())
+
+
+def positions(header: Header) -> InputTerms:
+    """Return RA and Dec from the names that catalogues give them, a SkyCoord's columns, or a journal's seven."""
+    signs = [name for name in header.names if name in _DECLINATION_SIGNS]
+    inputs = _split_positions(header, signs[0]) if signs else {}
+    for key in ("ra", "dec"):
+        of_sky_coord = [name for name in header.names if name.lower().endswith(f".{key}")]
+        # Beside minutes, RAh holds whole hours only.
+        aliases = [alias for alias in QUANTITIES[key].aliases if not (alias == "RAh" and header.has("RAm"))]
+        inputs[key] = inputs.get(key) or header.find_input(key, *aliases, *of_sky_coord)
+    return present(inputs)
+
+
+def _split_positions(header: Header, sign_name: str) -> InputTerms:
+    """Journals' tables give the hours or degrees, the minutes, the seconds and the sign a column each."""
+
+    def sum_of(whole: str, minutes: str, seconds: str) -> Term:
+        coarse = header.find(whole) + header.find(minutes) / 60
+        return coarse + header.find(seconds) / 3600 or coarse
+
+    sign = TextMatch(sign_name, pattern="[-−]") * -2 + 1
+    return {
+        "ra": labelled(sum_of("RAh", "RAm", "RAs") * 15, "RAh:RAm:RAs"),
+        "dec": labelled(sum_of("DEd", "DEm", "DEs") * sign, "DE-DEd:DEm:DEs"),
+    }
+
+
+def common_aliases(header: Header) -> InputTerms:
+    """Return the columns that have other names in wide use, with their errors."""
+    inputs: InputTerms = defaultdict(lambda: ABSENT)
+    for key in sorted(header.look_up(_BY_ALIAS), key=_POSITION_IN_INPUTS):
+        aliases = QUANTITIES[key].aliases
+        inputs[key] = header.find_input(key, *aliases)
+        inputs[f"{key}_err"] = inputs[key] and header.find_input(f"{key}_err", *error_names(*aliases))
+    if is_unreadable(inputs["distance_mpc"]):
+        inputs["distance_mpc"] = ABSENT  # A cross-match's `dist` is an angle.
+    if not inputs["redshift"]:
+        inputs["redshift"] = z_as_redshift(header)
+        inputs["redshift_err"] = within(header.find(*error_names("z")), test=inputs["redshift"])
+    if any(units.is_unit(header.unit(name)) for name in header.called("sfr")):
+        inputs["log_sfr"] = inputs["log_sfr"] or header.find_input("log_sfr", "sfr")
+    return present(inputs)
+
+
+def _declares_magnitudes(header: Header, name: str) -> bool:
+    return units.is_unit(header.unit(name)) and units.conversion_factor(header.unit(name), "mag") is not None
+
+
+def z_as_redshift(header: Header) -> Term:
+    """Return the column `z` in the rows where it is no magnitude."""
+
+    def read(name: str) -> Term:
+        if _declares_magnitudes(header, name):
+            return ABSENT
+        return unless(header.read_as("redshift", name), if_between(header.cells(name), *_Z_AS_MAGNITUDE))
+
+    return header.choose(("z",), read, QUANTITIES["redshift"].tolerance)
+
+
+def z_as_magnitude(header: Header) -> Term:
+    """Return the column `z` in the rows where it is a magnitude."""
+
+    def read(name: str) -> Term:
+        if units.is_unit(header.unit(name)):
+            return header.read_as("mag_z", name) if _declares_magnitudes(header, name) else ABSENT
+        if header.is_vector(name):
+            return ABSENT
+        usual = Count(header.cells(name), *_Z_AS_MAGNITUDE)
+        # One such cell among redshifts is only a bad row.
+        return ambiguous("mag_z", header.cells(name), usual, possible=_Z_AS_MAGNITUDE, fewest=2)
+
+    return header.choose(("z",), read)
+
+
+def ambiguous_names(header: Header, inputs: InputTerms) -> InputTerms:
+    """Return the columns such as `v`, `DM` and `incl`, whose names have other meanings too, for what `inputs` lack."""
+    # Where `z` may be a magnitude, a velocity is read in the rows where it is one.
+    z_may_be_magnitude = is_conditional(inputs.get("redshift", ABSENT)) and "cz_kms" not in inputs
+    guesses: InputTerms = {}
+    for key, quantity in QUANTITIES.items():
+        stands_in_for_z = key == "cz_kms" and z_may_be_magnitude
+        if not quantity.ambiguous_names or (quantity.is_given_by(inputs | guesses) and not stands_in_for_z):
+            continue
+        with_unit = (name for alias in quantity.names_with_unit for name in header.called(alias))
+        term = header.find_input(
+            key, *quantity.ambiguous_names, *(n for n in with_unit if header.unit(n) == quantity.unit)
+        )
+        if stands_in_for_z:
+            term = within(term, test=z_as_magnitude(header))
+        if term := ambiguous(key, term):
+            error = header.find_input(f"{key}_err", *error_names(term.columns()[0]))
+            guesses |= present({key: term, f"{key}_err": error})
+    return guesses
+
+
+def shapes_and_types(header: Header, inputs: InputTerms) -> InputTerms:
+    """Return the diameter, major axis, axis ratio and morphological type, where `inputs` lack them."""
+    shapes: InputTerms = {}
+    if not QUANTITIES["d25_arcsec"].is_given_by(inputs):
+        diameters = (_diameter(header, name, inputs) for alias in _DIAMETERS for name in header.called(alias))
+        shapes |= next(filter(None, diameters), {})
+    if not QUANTITIES["r50_major_arcsec"].is_given_by(inputs):
+        names = (name for alias in _MAJOR_RADII for name in header.called(alias))
+        radii = (_size_with_error(header, "r50_major_arcsec", name) for name in names)
+        shapes |= next((radius for radius in radii if not any(map(is_unreadable, radius.values()))), {})
+    if not QUANTITIES["axis_ratio"].is_given_by(inputs):
+        shapes["axis_ratio"] = exp10(header.find("logr25") * -1)
+    if "t_type" not in inputs and (t_type := _hubble_type(header, inputs | shapes)):
+        shapes |= {"t_type": t_type, "t_type_err": header.find_input("t_type_err", *error_names(t_type.columns()[0]))}
+    return present(shapes)
+
+
+def _size_with_error(header: Header, key: str, name: str, assumed_unit: str = "") -> InputTerms:
+    """Return a size and its error. An error with no unit of its own has its column's, and a logarithm's is relative."""
+    unit = header.unit_or(name, assumed_unit)
+    key = input_for_unit(key, unit)
+    size = header.read_as(key, name, assumed_unit=assumed_unit)
+
+    def read_error(error_name: str) -> Term:
+        return header.cells(error_name) if header.unit(error_name) in ("", header.unit(name)) else ABSENT
+
+    error = header.choose(error_names(name, units.split_unit(name)[0]), read_error)
+    relative_error = error * math.log(10) if is_logarithmic_size(name, unit) else error / header.cells(name)
+    return present({key: size, f"{key}_err": relative_error * size})
+
+
+def _diameter(header: Header, name: str, inputs: InputTerms) -> InputTerms:
+    """Return a D25 whose unit the header shows. `logd25`, and the RC3's `D25` beside its `R25`, are log10 of 0.1′."""
+    if not units.is_blank(header.unit(name)):
+        return _size_with_error(header, "d25_arcsec", name)
+    if not (is_logarithmic_size(name, "") or header.has("R25")):
+        return {}
+    diameter = _size_with_error(header, "d25_arcsec", name, "dex(0.1arcmin)")
+    suits_tenths = _has_normal_brightness(diameter["d25_arcsec"], inputs)
+    for is_logarithm in (True, False):
+        size = exp10(header.cells(name)) if is_logarithm else header.cells(name)
+        for unit, suits in _tests_of_units(size, inputs).items():
+            problem = f"as log10 of 0.1 arcmin, {name} gives an unlikely surface brightness, and it suits another unit"
+            declared = f"{name} [dex({unit})]" if is_logarithm else f"{name} [{unit}]"
+            if is_logarithm or not is_logarithmic_size(name, ""):
+                diameter["d25_arcsec"] = doubted(
+                    diameter["d25_arcsec"], (suits_tenths.negated(), suits), problem, declared
+                )
+    return diameter
+
+
+def _has_normal_brightness(diameter_arcsec: Term, inputs: InputTerms) -> Count:
+    """Return the test that most rows have a normal mean surface brightness in B within this diameter."""
+    as_b = (
+        inputs.get(f"mag_{band}", ABSENT) + (BANDS["b"].typical_minus_r - BANDS[band].typical_minus_r)
+        for band in "bgvrizk"
+    )
+    brightness = first(*as_b) + log10(diameter_arcsec) * 5 + 2.5 * math.log10(math.pi / 4)
+    return Count(brightness, *_BRIGHTNESS_WITHIN_D25, share=0.6)
+
+
+def _tests_of_units(size: Term, inputs: InputTerms) -> dict[str, Count]:
+    """Return, for each unit that a diameter may have, the test that it suits the magnitudes."""
+    distance_mpc = first(distance_of(inputs), formula(luminosity_distance_mpc, "{}", redshift_of(inputs)))
+    in_arcsec = {"arcmin": size * 60, "arcsec": size, "kpc": size / formula(kpc_per_arcsec, "{}", distance_mpc, 0)}
+    return {unit: _has_normal_brightness(diameter, inputs) for unit, diameter in in_arcsec.items() if diameter}
+
+
+def diameters_without_unit(header: Header, inputs: InputTerms) -> list[str]:
+    """Return the columns of diameters that are unread since they could be in arcminutes, arcseconds or kpc."""
+    if QUANTITIES["d25_arcsec"].is_given_by(inputs):
+        return []
+    return [name for alias in _DIAMETERS for name in header.called(alias) if not header.is_vector(name)][:1]
+
+
+def stops_for_diameters(header: Header, inputs: InputTerms, names: list[str]) -> Iterator[Stop]:
+    """Yield a stop for each unit that alone suits an unread diameter, since the user would expect it to be read."""
+    for name in names:
+        tests = {unit: test for unit, test in _tests_of_units(header.cells(name), inputs).items() if test.term}
+        for unit, test in tests.items():
+            yield Stop(
+                (test, *(other.negated() for other in tests.values() if other is not test)),
+                f"The column {name} has no unit. By the surface brightness it seems to be in {unit}: if so, use "
+                f"{column_option('d25', f'{name} [{unit}]')}. To ignore it, use {column_option('d25', '')}",
+            )
+
+
+def _hubble_type(header: Header, inputs: InputTerms) -> Term:
+    """Return de Vaucouleurs's T, from numbers under a name that says so, or from words such as SBbc."""
+    if numbers := header.find_input("t_type", "t_type", "t_leda", "t_rc3"):
+        return numbers
+    # A bare T is a type only among the other columns of such catalogues.
+    has_their_columns = inputs.keys() & {"mag_b", "absmag_b", "d25_arcsec", "d25_kpc"}
+    bare = header.find_input("t_type", "T") if has_their_columns else ABSENT
+    bare = ambiguous("t_type", bare, Count(bare, *QUANTITIES["t_type"].possible, share=NEARLY_ALL))
+    words = [hubble_types_in_words(name) for name in _text_columns(header, *_TYPES_IN_WORDS)]
+    for name in _text_columns(header, "type"):
+        types = hubble_types_in_words(name)
+        has_no_spiral = any_row(TextMatch(name, pattern=_SPIRAL_STAGE), above=0).negated()
+        problem = f"{name} has words such as E or I, which have other meanings too, and no stage of a spiral"
+        words.append(doubted(types, (any_row(types), has_no_spiral), problem, name))
+    return first(bare, *words)
+
+
+def _text_columns(header: Header, *aliases: str) -> list[str]:
+    """A column of numbers holds no words, so passing it over changes no row."""
+    return [name for alias in aliases for name in header.called(alias) if header.is_text(name)]
+
+
+def object_classes(header: Header) -> InputTerms:
+    """Return, in each row, the class from the best column that has one. Numbers are SDSS's codes only in its tables."""
+    classes = []
+    for alias in _CLASSES:
+        has_codes = alias in ("type", "class", "specclass") and header.has_any(*_SDSS_MARKS)
+        for name in header.called(alias):
+            if header.is_vector(name) or not (has_codes or header.is_text(name)):
+                continue
+            term = object_classes_in(header.cells(name), alias, has_codes)
+            if has_codes and alias != "specclass":
+                is_code = formula(_is_sdss_type, "{}", header.cells(name), spreads=False)
+                tests = any_row(header.cells(name), 5.5, 6.5), Count(is_code, 0, share=NEARLY_ALL).negated()
+                term = doubted(term, tests, f"6 is SDSS's code for a star, but {name} has other numbers too", name)
+            classes.append(term)
+    extendedness = coded_classes(header.find("refExtendedness", "i_extendedness_value"), EXTENDEDNESS_CODES)
+    return present({"object_class": first(*classes, extendedness)})
+
+
+def _is_sdss_type(codes: np.ndarray) -> np.ndarray:
+    return np.where(np.isfinite(codes), (codes == 3) | (codes == 6), np.nan)
