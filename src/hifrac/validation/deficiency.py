@@ -78,7 +78,7 @@ _NEGLIGIBLE_BIAS_DEX = 0.02
 
 
 @dataclass(frozen=True)
-class Comparison:
+class HIComparison:
     """Some galaxies' HI data beside what was predicted and expected of them."""
 
     log_mhi_or_limit: np.ndarray
@@ -94,7 +94,7 @@ def _as_gaussian_deviate(quantile: np.ndarray) -> np.ndarray:
     return np.clip(special.ndtri(quantile), -_MAX_SIGMAS, _MAX_SIGMAS)
 
 
-_COMPARISON_COLUMNS = OutputColumns[Comparison]("hi_value", [
+_COMPARISON_COLUMNS = OutputColumns[HIComparison]("hi_value", [
     OutputColumn("hi_value", "measured; or limit, where hi_deficiency is a lower bound",
                  lambda rows: rows.value_kind, pa.string(), main="HI"),
     OutputColumn("hi_quantile", "Share of galaxies with these optical properties that have less HI than was measured",
@@ -142,7 +142,7 @@ def compare_each_galaxy(model: Model, survey: Survey, centre_deg: tuple[float, f
         cdf = model.forecast(measurements).mixture.cdf(log_mhi_or_limit)
         is_usable = ~Flag.barred(predicted.flags)
         classical_features = np.where(is_usable, galaxies.feature_matrices(CLASSICAL_FEATURES)[0], np.nan)
-        comparison = Comparison(
+        comparison = HIComparison(
             log_mhi_or_limit=log_mhi_or_limit,
             quantile=np.where(is_detected, cdf, np.nan),
             quantile_limit=np.where(is_detected, np.nan, cdf),

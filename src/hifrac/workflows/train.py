@@ -148,14 +148,13 @@ def train(
         notes.warning("%s", remark)
     scores = {name: fit.scores} if fit.base_scores is None else {base.label: fit.base_scores, name: fit.scores}
     summaries = {label: summarise(model_scores) for label, model_scores in scores.items()}
-    stages = {"after": name, "before": base.label}
     record = {
         "hifrac_version": __version__,
         "adapted_from": None if from_scratch else base.label,
         "seed": seed,
         "n_galaxies": len(pooled.sample),
         "catalogs": [_catalog_record(source) for source in sources],
-        "held_out": {stage: _scores_record(summaries[label]) for stage, label in stages.items() if label in summaries},
+        "held_out": _held_out_record(after=summaries[name], before=summaries.get(base.label)),
         "remarks": list(fit.remarks),
     }
     file = fit.file if options.get("environment", True) else without_environment(fit.file)
@@ -238,7 +237,11 @@ def _catalog_record(source: TrainingCatalog) -> dict[str, Any]:
     }
 
 
-def _scores_record(summary: Summary) -> dict[str, Any]:
-    """Return what a model file keeps of a summary: the count, and each score that has a value."""
-    values = {metric: summary[metric].value for metric in (*METRICS, "mean_pit")}
-    return {"n": summary.n} | {metric: round(value, 4) for metric, value in values.items() if np.isfinite(value)}
+def _held_out_record(**summaries: Summary | None) -> dict[str, Any]:
+    """Return what a model file keeps of each summary that there is: the count, and each score that has a value."""
+    record = {}
+    for stage, summary in summaries.items():
+        if summary is not None:
+            metrics = [metric for metric in (*METRICS, "mean_pit") if np.isfinite(summary[metric].value)]
+            record[stage] = {"n": summary.n} | {metric: round(summary[metric].value, 4) for metric in metrics}
+    return record
