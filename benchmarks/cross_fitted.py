@@ -8,8 +8,7 @@ import pyarrow as pa
 from benchmarks.held_out import folds
 from hifrac.galaxies.measurements import Measurements
 from hifrac.models.mixture import Mixture
-from hifrac.models.model import Model
-from hifrac.models.predictor import Forecast
+from hifrac.models.model import Forecast, Model
 from hifrac.surveys.download import fetch
 from hifrac.surveys.public import PUBLIC_SURVEYS
 from hifrac.surveys.training_set import load_training_set

@@ -15,8 +15,8 @@ import numpy as np
 import hifrac
 from hifrac.fitting.recipe import Recipe, read_recipe
 from hifrac.galaxies.measurements import Measurements
-from hifrac.models.file import read_model_file
 from hifrac.models.model import Model
+from hifrac.models.model_file import read_model_file
 from hifrac.surveys.download import cache_folder
 from hifrac.surveys.survey import Survey
 from hifrac.surveys.training_set import load_training_set

@@ -12,7 +12,7 @@ from hifrac.catalogues.boundary import to_measurements
 from hifrac.cli.main import run
 from hifrac.galaxies.features import derive
 from hifrac.models.mixture import Mixture
-from hifrac.models.predictor import Forecast
+from hifrac.models.model import Forecast
 from hifrac.totals.posterior import HIPosterior
 from tests.loading import load_columns
 

@@ -11,7 +11,7 @@ from hifrac.fitting.recipe import RECIPES
 from hifrac.galaxies.bands import BANDS
 from hifrac.galaxies.flags import Flag
 from hifrac.models.model import SHIPPED
-from hifrac.models.outputs import PREDICTION_COLUMNS
+from hifrac.models.output_columns import PREDICTION_COLUMNS
 from hifrac.observing.instruments import BLIND_SURVEYS, TELESCOPES
 from hifrac.observing.observability import PlanFlag
 from hifrac.observing.plan_table import PLAN_COLUMNS

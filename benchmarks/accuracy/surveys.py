@@ -21,9 +21,9 @@ from benchmarks.held_out import N_VALIDATION_FOLDS, HeldOut, survey, validation_
 from benchmarks.markdown import show
 from hifrac.fitting.recipe import read_recipe
 from hifrac.galaxies.measurements import Measurements
-from hifrac.models.file import Calibration
 from hifrac.models.mixture import Mixture
 from hifrac.models.model import Model
+from hifrac.models.model_file import Calibration
 from hifrac.surveys.alfalfa import detection_threshold
 from hifrac.validation.summary import paired_difference, summarise
 

@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
-import jax
 import numpy as np
 import pyarrow as pa
 from pyarrow import csv, parquet
@@ -19,8 +18,8 @@ from benchmarks.simulated import skyserver_table
 from benchmarks.speed.measure import HIFRAC, in_new_process, least_seconds, write_catalog
 from benchmarks.speed.training import paper_task
 from hifrac.galaxies.features import derive
-from hifrac.models import inference
-from hifrac.models.outputs import PREDICTION_COLUMNS
+from hifrac.models.inference import GalaxyArrays, compute_mean_and_std, run_compiled
+from hifrac.models.output_columns import PREDICTION_COLUMNS
 from hifrac.surveys.survey import read_survey
 
 SIZES = (1, 10**3, 10**6, 10**7)
@@ -30,18 +29,17 @@ PYARROW = {"parquet": (parquet.read_table, parquet.write_table), "csv": (csv.rea
 def in_memory() -> None:
     """The peers are fitted to the paper's task, and get a ready matrix of its ten inputs."""
     model, peers, million = hifrac.load(), fitted_peers(), skyserver_table(10**6)
-    structure = inference.Structure.of(model.file)
-    from_features = partial(inference.run, inference.mean_and_std, structure, jax.device_put(model.file.params))
+    from_features = partial(run_compiled, compute_mean_and_std, model.file)
     features = derive(read_survey(million)).feature_matrices(model.features)
     found: dict[str, list[str]] = {}
     for n_rows in SIZES:
         table = pa.concat_tables([million] * -(-n_rows // len(million)))[:n_rows]
         matrix = np.resize(paper_task()["training"][0], (n_rows, 10))
         values, errors = (np.tile(part[:, :n_rows], -(-n_rows // len(million))) for part in features)
-        block = inference.Block(values, errors, *np.zeros((3, n_rows), np.float32))
+        arrays = GalaxyArrays(values, errors, *np.zeros((3, n_rows), np.float32))
         jobs = {
             "CatBoost, mean and σ": partial(peers["CatBoost"].predict, np.asfortranarray(matrix)),
-            "**hifrac**, mean and σ from features": partial(from_features, block),
+            "**hifrac**, mean and σ from features": partial(from_features, arrays),
             "**hifrac**, mean and σ from a catalogue": partial(model.mean_and_std, table),
             "NGBoost, mean and σ": partial(peers["NGBoost"].pred_dist, matrix),
             "**hifrac**, all columns from a catalogue": partial(model.predict, table),

@@ -17,9 +17,9 @@ import numpy as np
 from benchmarks.markdown import show
 from benchmarks.speed.measure import least_seconds
 from hifrac.fitting.loop import Schedule, TrainingRows, fit_network, predictive_mixture
-from hifrac.models.ensemble import MixtureEnsemble
 from hifrac.models.likelihood import outcomes
 from hifrac.models.mixture import Mixture
+from hifrac.models.networks import MixtureEnsemble
 from hifrac.paper.config import TARGET, load_config
 from hifrac.paper.experiments import base_experiment, experiment_features, training_task
 from hifrac.paper.learners import build_paper_network

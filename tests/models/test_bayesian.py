@@ -6,9 +6,8 @@ import pytest
 from scipy import stats
 
 from hifrac.fitting.loop import Schedule, TrainingRows, fit_network, predictive_mixture
-from hifrac.models.bayesian import BayesianNetwork
+from hifrac.models.bayesian import BayesianNetwork, kept_units, standard_normal
 from hifrac.models.likelihood import outcomes
-from hifrac.models.noise import kept_units, standard_normal
 
 
 def test_noise_has_the_right_distribution_and_no_pattern():

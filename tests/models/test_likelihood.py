@@ -3,9 +3,9 @@ import pytest
 from scipy import integrate, stats
 
 from hifrac.fitting.loop import Schedule, TrainingRows, fit_network, predictive_mixture
-from hifrac.models.ensemble import MixtureEnsemble
-from hifrac.models.kernels import Components
 from hifrac.models.likelihood import log_likelihood, outcomes
+from hifrac.models.mixture_math import Components
+from hifrac.models.networks import MixtureEnsemble
 
 WEIGHTS, MEANS, SIGMAS = np.array([0.3, 0.7]), np.array([8.2, 9.4]), np.array([0.5, 0.25])
 COMPONENTS = Components(*(part[None, :, None] for part in (np.log(WEIGHTS), MEANS, SIGMAS)))

@@ -9,7 +9,7 @@ import hifrac
 from benchmarks.accuracy.sanity import GRID_INPUTS, largest_gain, plausible_grid
 from benchmarks.simulated import skyserver_table
 from hifrac.models import inference
-from hifrac.models.outputs import PREDICTION_COLUMNS
+from hifrac.models.output_columns import PREDICTION_COLUMNS
 from hifrac.tables.new_columns import QUANTILES
 
 MODEL = hifrac.load()
@@ -44,10 +44,10 @@ def test_columns_summarise_the_distribution():
 def test_a_row_depends_on_no_other_row_and_nothing_recompiles():
     table = skyserver_table(40_000)
     whole = MODEL.predict(table).select(PREDICTION_COLUMNS.names[:-2])
-    compiled = inference._sweep._cache_size()
+    compiled = inference._run_slices._cache_size()
     for rows in (np.random.default_rng(0).permutation(40_000)[:5000], [39_999], [3, 2]):
         assert MODEL.predict(table.take(rows)).select(whole.column_names).equals(whole.take(rows))
-    assert inference._sweep._cache_size() == compiled
+    assert inference._run_slices._cache_size() == compiled
 
 
 @pytest.mark.parametrize("absmag_g", [-19.2, -18.9, -18.7])

@@ -1,7 +1,7 @@
 import pyarrow as pa
 import pytest
 
-from hifrac.models.outputs import PREDICTION_COLUMNS
+from hifrac.models.output_columns import PREDICTION_COLUMNS
 from hifrac.observing.plan_table import PLAN_COLUMNS
 from hifrac.surveys.outputs import ALFALFA_COLUMNS, HI_CATALOG_COLUMNS
 from tests.tables.samples import NEW, OURS

@@ -1,10 +1,13 @@
-"""Notes and progress on stderr, and tables on stdout."""
+"""What the command line shows: notes and progress on stderr, and summaries and tables on stdout.
+
+`hifrac --help` imports this module, so anything heavy is imported only in the function that needs it.
+"""
 
 import logging
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, TextIO, Unpack
@@ -21,18 +24,20 @@ if TYPE_CHECKING:
     from hifrac.tables.memory import Catalog
 
 SHOWN_PREDICTIONS = ("log_mhi_p50", "log_mhi_p16", "log_mhi_p84", "log_gs_p50", "hifrac_distance_mpc", "hifrac_flags")
+# Without an output file, `predict` shows this many rows in a terminal, or this many to a pipe.
 TERMINAL_ROWS = 50
 PIPE_ROWS = 100_000
 WIDEST_CELL = 40
-QUIET_START_S = 1.0
+EMPTY_CELL = "-"
+BAR_DELAY_S = 1.0
 LOG_LINE_EVERY_S = 10.0
-STDERR = 2
+STDERR_DESCRIPTOR = 2
 ERASE_LINE_AND_SHOW_CURSOR = "\r\x1b[2K\x1b[?25h"
 
 
 class _NoteHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        # Looks up sys.stderr each time, since a live progress bar replaces it.
+        # This looks up sys.stderr each time, since a live progress bar replaces it.
         print(in_command_line_words(record.getMessage()), file=sys.stderr)
 
 
@@ -60,34 +65,36 @@ def show_predictions(
 ) -> None:
     """Print the main predictions for the first rows of a catalogue. For one galaxy, also print what each input adds."""
     from hifrac.catalogues.boundary import to_measurements
-    from hifrac.models.explanation import explained
-    from hifrac.models.model import load
-    from hifrac.models.predictor import read_inputs
-    from hifrac.models.streaming import predicted_rows
-    from hifrac.tables.source import open_catalog
+    from hifrac.models.explanation import explain_galaxy
+    from hifrac.models.model import load, open_predictions
 
-    loaded_model = load(model)
     most_rows = TERMINAL_ROWS if sys.stdout.isatty() else PIPE_ROWS
-    with open_catalog(catalog) as source:
-        reading = read_inputs(loaded_model, source, options)
-        schema, batches = predicted_rows(loaded_model, source, reading)
-        identifier = [] if is_one_galaxy else schema.names[:1]
+    with open_predictions(load(model), catalog, options) as stream:
+        identifier = [] if is_one_galaxy else stream.schema.names[:1]
         names = list(dict.fromkeys([*identifier, *SHOWN_PREDICTIONS]))
-        lines = [names]
-        n_rows = 0
-        for batch in batches:
-            shown = batch.slice(0, max(most_rows - n_rows, 0))
-            lines += map(list, zip(*(_cells(shown[name], name) for name in names), strict=True))
-            n_rows += len(batch)
-    print(aligned(lines))
-    if is_one_galaxy:
-        if unread := [name for name in source.schema.names if name not in reading.source_columns]:
-            notes.warning("Not read: %s", ", ".join(unread))
-        if batch["log_mhi_p50"].null_count == 0:
-            measurements = to_measurements(reading.apply(source.read_all()))
-            print(f"\n{explained(loaded_model, measurements)}")
+        rows, n_rows = _first_rows_as_text(stream.batches(), names, most_rows)
+    print(aligned([names, *rows]))
     if n_rows > most_rows:
         notes.info("Showing %s of %s rows. Use -o FILE for all rows and columns.", f"{most_rows:,}", f"{n_rows:,}")
+    if is_one_galaxy:
+        if unread := [name for name in stream.source.schema.names if name not in stream.reading.source_columns]:
+            notes.warning("Not read: %s", ", ".join(unread))
+        if rows[0][names.index("log_mhi_p50")] != EMPTY_CELL:
+            measurements = to_measurements(stream.reading.apply(stream.source.read_all()))
+            print(f"\n{explain_galaxy(stream.model.file, measurements)}")
+
+
+def _first_rows_as_text(
+    batches: "Iterable[pa.RecordBatch]", names: list[str], most_rows: int
+) -> tuple[list[list[str]], int]:
+    """Return the cells of these columns in the first rows, and the number of rows in all the batches."""
+    rows: list[list[str]] = []
+    n_rows = 0
+    for batch in batches:
+        shown = batch.slice(0, most_rows - len(rows))
+        rows += map(list, zip(*(_cells(shown[name], name) for name in names), strict=True))
+        n_rows += len(batch)
+    return rows, n_rows
 
 
 def _cells(column: "pa.Array", name: str) -> list[str]:
@@ -96,18 +103,20 @@ def _cells(column: "pa.Array", name: str) -> list[str]:
     if name == "hifrac_flags":
         return values
     number_format = ".2f" if name in SHOWN_PREDICTIONS else ""
-    texts = ("-" if value is None else format(value, number_format) for value in values)
+    texts = (EMPTY_CELL if value is None else format(value, number_format) for value in values)
     return [(text if text.isprintable() else ascii(text))[:WIDEST_CELL] for text in texts]
 
 
 def last_words(text: str) -> None:
     """Print from a signal handler, when the locks of sys.stderr and of the progress bars may be held."""
-    tidy = ERASE_LINE_AND_SHOW_CURSOR if _bars.cache_info().currsize else ""
-    os.write(STDERR, f"{tidy}{text}\n".encode())
+    has_shown_bars = _bars.cache_info().currsize > 0
+    tidy = ERASE_LINE_AND_SHOW_CURSOR if has_shown_bars else ""
+    os.write(STDERR_DESCRIPTOR, f"{tidy}{text}\n".encode())
 
 
 @cache
 def _bars() -> "Progress":
+    """Return the one live display, which the bars of nested jobs share."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
@@ -118,13 +127,15 @@ def _bars() -> "Progress":
 @contextmanager
 def _bar(description: str, total: float | None) -> Iterator[Advance]:
     """Show a progress bar, which appears only once the job has proved slow."""
-    started, done, task = time.monotonic(), 0.0, None
+    start_time = time.monotonic()
+    done = 0.0
+    task = None
     with ExitStack() as stack:
 
         def advance(amount: float) -> None:
             nonlocal done, task
             done += amount
-            if task is None and time.monotonic() - started > QUIET_START_S:
+            if task is None and time.monotonic() - start_time > BAR_DELAY_S:
                 if not _bars().tasks:
                     stack.enter_context(_bars())
                 task = _bars().add_task(description, total=total)
@@ -138,13 +149,14 @@ def _bar(description: str, total: float | None) -> Iterator[Advance]:
 @contextmanager
 def _log_lines(description: str, total: float | None) -> Iterator[Advance]:
     """Show progress as an occasional line, for a batch job whose stderr is a file."""
-    shown, done = time.monotonic(), 0.0
+    last_line_time = time.monotonic()
+    done = 0.0
 
     def advance(amount: float) -> None:
-        nonlocal shown, done
+        nonlocal last_line_time, done
         done += amount
-        if time.monotonic() - shown > LOG_LINE_EVERY_S:
-            shown = time.monotonic()
+        if time.monotonic() - last_line_time > LOG_LINE_EVERY_S:
+            last_line_time = time.monotonic()
             notes.info("%s: %s", description, f"{done / total:.0%}" if total else f"{done:,.0f}")
 
     yield advance

@@ -14,7 +14,7 @@ from hifrac.cli.display import last_words, report_to_stderr
 from hifrac.errors import HifracError
 from hifrac.interrupts import STOP_SIGNALS, abandon_work
 from hifrac.keywords import in_command_line_words
-from hifrac.models.cache import allow_cache
+from hifrac.models.compilation_cache import allow_cache
 
 COMMANDS = {
     "predict": "Give each galaxy's HI mass, with its interval.",

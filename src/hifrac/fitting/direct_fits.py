@@ -30,15 +30,19 @@ from hifrac.fitting.recipe import DetectionsRecipe
 from hifrac.fitting.sample import TrainingSample, detection_floor
 from hifrac.galaxies.features import READABLE_FEATURES, SCALE_FEATURES
 from hifrac.galaxies.measurements import EXTRA_COLUMN_PREFIX
-from hifrac.models.adapted import BASE, AdaptedNetwork
-from hifrac.models.distilled import PopulationNetwork
-from hifrac.models.ensemble import MixtureEnsemble
-from hifrac.models.file import Calibration, ModelFile
-from hifrac.models.kernels import Components
 from hifrac.models.likelihood import HiOutcomes, log_likelihood
-from hifrac.models.mixture import Mixture, mixture_of
-from hifrac.models.network import Network, Params
-from hifrac.models.scaling import Scaling
+from hifrac.models.mixture import Mixture, mixture_from_components
+from hifrac.models.mixture_math import Components
+from hifrac.models.model_file import Calibration, ModelFile
+from hifrac.models.networks import (
+    BASE_PREFIX,
+    AdaptedNetwork,
+    MixtureEnsemble,
+    Network,
+    Params,
+    PopulationNetwork,
+    Scaling,
+)
 
 # The prior on a feature's zero point is this many times as wide as the feature's usual error.
 ZERO_POINT_PRIOR_IN_USUAL_ERRORS = 3.0
@@ -134,7 +138,7 @@ class AdaptingLearner:
         )
         scaling = _with_new_features(self.base.scaling, sample)
         params = network.init(np.random.default_rng(self.seed), scaling.n_inputs)
-        params |= {BASE + name: value for name, value in self.base.params.items()}
+        params |= {BASE_PREFIX + name: value for name, value in self.base.params.items()}
         return replace(self.base, network=network, scaling=scaling, params=params)
 
     def extend_domain(self, file: ModelFile, sample: TrainingSample) -> ModelFile:
@@ -195,7 +199,7 @@ class _AdaptingLoss:
         row_losses = math.log(len(log_likelihoods)) - jax.nn.logsumexp(log_likelihoods, axis=0)
         if isinstance(network.base, PopulationNetwork):
             row_losses += jnp.log1p(jax.nn.softplus(_domain_scores(network, params, batch.inputs)))
-        prior = sum(jnp.sum(value**2) for name, value in params.items() if not name.startswith(BASE)) / 2
+        prior = sum(jnp.sum(value**2) for name, value in params.items() if not name.startswith(BASE_PREFIX)) / 2
         return jnp.mean(row_losses * batch.weights) + batch.prior_weight[0] * prior
 
 
@@ -431,7 +435,7 @@ def _calibration_nll(
 
 def calibrated_mixture(uncalibrated: Mixture, calibration: Calibration) -> Mixture:
     """Return the distributions after a calibration's stretch, shift and shared error."""
-    return mixture_of(calibration.applied_to(_as_components(uncalibrated)))
+    return mixture_from_components(calibration.applied_to(_as_components(uncalibrated)))
 
 
 def _as_components(mixture: Mixture) -> Components:

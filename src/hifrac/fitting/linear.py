@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hifrac.models.kernels import Components
 from hifrac.models.likelihood import HiOutcomes, log_likelihood, outcomes
 from hifrac.models.mixture import Mixture
+from hifrac.models.mixture_math import Components
 
 # This keeps the likelihood of an exact fit finite.
 LEAST_SIGMA_DEX = 0.01

@@ -22,11 +22,11 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from hifrac.models.cache import keep_compiled_code
-from hifrac.models.compiled import in_blocks
+from hifrac.models.compilation_cache import keep_compiled_code
 from hifrac.models.likelihood import HiOutcomes, log_likelihood, without_unused_selection
-from hifrac.models.mixture import Mixture, mixture_of
-from hifrac.models.network import Network, Params
+from hifrac.models.mixture import Mixture, mixture_from_components
+from hifrac.models.mixture_math import in_blocks
+from hifrac.models.networks import Network, Params
 from hifrac.progress import Advance, track
 
 # Under the cosine schedule, the learning rate rises from zero over this fraction of the steps.
@@ -275,7 +275,7 @@ def _ensemble_nll(network: Network, params: Params, rows: TrainingRows) -> jax.A
 def predictive_mixture(network: Network, params: Params, inputs: np.ndarray) -> Mixture:
     """Return a network's uncalibrated distributions of log M_HI, for scaled inputs shaped (galaxies, inputs)."""
     predict_block = partial(_predict_block, network, jax.device_put(params))
-    return mixture_of(in_blocks(predict_block, np.asarray(inputs, np.float32).T))
+    return mixture_from_components(in_blocks(predict_block, np.asarray(inputs, np.float32).T))
 
 
 @partial(jax.jit, static_argnames="network")

@@ -14,7 +14,7 @@ import numpy as np
 
 from hifrac.galaxies.bands import COLOURS
 from hifrac.galaxies.features import ENVIRONMENT, FEATURES, SCALE_FEATURES
-from hifrac.models.scaling import Scaling
+from hifrac.models.networks import Scaling
 
 COLOUR_BANDS = tuple(dict.fromkeys(band for colour in COLOURS.values() for band in (colour.blue, colour.red)))
 

@@ -40,13 +40,11 @@ from hifrac.fitting.teacher import TrainedTeacher, fit_teacher, galaxy_weights, 
 from hifrac.galaxies.bands import COLOURS
 from hifrac.galaxies.k_correction import colour_at
 from hifrac.galaxies.photometry import photometric_log_mstar
-from hifrac.models.distilled import PopulationNetwork
-from hifrac.models.file import ModelFile
-from hifrac.models.kernels import Components, moments
 from hifrac.models.likelihood import HiOutcomes, log_likelihood
 from hifrac.models.mixture import Mixture
-from hifrac.models.network import Params
-from hifrac.models.scaling import Scaling
+from hifrac.models.mixture_math import Components, mixture_moments
+from hifrac.models.model_file import ModelFile
+from hifrac.models.networks import Params, PopulationNetwork, Scaling
 from hifrac.threads import in_threads
 
 # The mock catalogue is made in this many chunks, to bound the memory.
@@ -220,7 +218,7 @@ def _member_offset_loss(components: Components, batch: MockRows) -> jax.Array:
     """
     weights = jnp.exp(components.log_weights)
     head_means = (weights * components.means).sum(axis=1)
-    _, variance, _ = moments(weights, components.means, components.sigmas)
+    _, variance, _ = mixture_moments(weights, components.means, components.sigmas)
     misfit = (head_means - head_means.mean(axis=0) - batch.member_offsets_dex.T) ** 2 / jax.lax.stop_gradient(variance)
     return jnp.where(batch.is_corrupted, 0, misfit).mean()
 

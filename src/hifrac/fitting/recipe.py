@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from hifrac.fitting.loop import Schedule
-from hifrac.models.file import Calibration
+from hifrac.models.model_file import Calibration
 from hifrac.settings import Settings, find_settings, read_yaml, validated
 
 RECIPES = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.yaml"))}

@@ -63,12 +63,10 @@ from hifrac.fitting.optical_density import OpticalDensity
 from hifrac.fitting.recipe import PopulationRecipe
 from hifrac.fitting.sample import TrainingSample
 from hifrac.galaxies.features import ENVIRONMENT
-from hifrac.models.ensemble import MixtureEnsemble, smooth_ramp
-from hifrac.models.kernels import Components
 from hifrac.models.likelihood import HiOutcomes, log_likelihood
 from hifrac.models.mixture import Mixture
-from hifrac.models.network import Params
-from hifrac.models.scaling import Scaling
+from hifrac.models.mixture_math import Components
+from hifrac.models.networks import MixtureEnsemble, Params, Scaling, smooth_ramp
 from hifrac.progress import Advance, track
 from hifrac.threads import in_threads
 

@@ -1,4 +1,4 @@
-"""Our trainer as a scikit-learn estimator. It needs the extra "sklearn"."""
+"""Fit hifrac's ensemble of mixture networks through scikit-learn's interface. This needs the extra "sklearn"."""
 
 import math
 from numbers import Integral, Real
@@ -10,10 +10,9 @@ from numpy.typing import ArrayLike
 from hifrac.errors import import_extra
 from hifrac.fitting.direct_fits import PRIOR_WIDTH, fit_ensemble, pad_row_numbers
 from hifrac.fitting.loop import TrainingRows, predictive_mixture
-from hifrac.models.ensemble import MixtureEnsemble
 from hifrac.models.likelihood import outcomes
 from hifrac.models.mixture import Mixture
-from hifrac.models.scaling import Scaling
+from hifrac.models.networks import MixtureEnsemble, Scaling
 
 base = import_extra("sklearn.base", "sklearn")
 validation = import_extra("sklearn.utils.validation", "sklearn")
@@ -36,9 +35,9 @@ class MixtureRegressor(base.RegressorMixin, base.BaseEstimator):  # type: ignore
     components : int
         The number of Gaussians that each gives.
     prior_width : float
-        Of the weights. A smaller one gives a smoother fit.
+        The standard deviation of the prior on each weight. A smaller one gives a smoother fit.
     steps : int
-        The number of batches, for up to 4,096 rows. It grows as the root of any more.
+        The number of batches, for up to 4,096 rows. Beyond that, it grows as the square root of the number of rows.
     random_state : int, RandomState or None
         The source of randomness.
 
@@ -86,15 +85,17 @@ class MixtureRegressor(base.RegressorMixin, base.BaseEstimator):  # type: ignore
         validation.check_scalar(self.prior_width, "prior_width", Real, min_val=0, include_boundaries="neither")
         X, y = validation.validate_data(self, X, y, y_numeric=True, ensure_all_finite="allow-nan", ensure_min_samples=2)
         target = np.asarray(y, float)
-        censored = np.zeros(len(X), bool) if is_limit is None else validation.column_or_1d(is_limit).astype(bool)
-        validation.check_consistent_length(X, censored)
-        if censored.all():
+        is_censored = np.zeros(len(X), bool) if is_limit is None else validation.column_or_1d(is_limit).astype(bool)
+        validation.check_consistent_length(X, is_censored)
+        if is_censored.all():
             raise ValueError("Every row is an upper limit, so nothing fixes the level of y.")
         seed = int(validation.check_random_state(self.random_state).randint(2**31))
 
-        self.used_ = np.flatnonzero(np.isfinite(X).any(axis=0))
+        self.used_ = np.flatnonzero(np.isfinite(X).any(axis=0))  # A column with no values is left out.
         self.scaling_ = Scaling.fit([f"x{index}" for index in self.used_], X[:, self.used_].T)
-        self.target_centre_, self.target_scale_ = float(target.mean()), float(target.std()) or 1.0
+        # The network learns y in standard units, so that its range of widths suits any quantity.
+        self.target_centre_ = float(target.mean())
+        self.target_scale_ = float(target.std()) or 1.0
         self.network_ = MixtureEnsemble(
             members=self.members,
             hidden=tuple(self.hidden),
@@ -103,11 +104,10 @@ class MixtureRegressor(base.RegressorMixin, base.BaseEstimator):  # type: ignore
             target_scale=1.0,
             sigma_range_dex=(0.02, 2.0),
         )
-        repeats, weights = pad_row_numbers(len(X), len(X))
-        scaled = (target[repeats] - self.target_centre_) / self.target_scale_
-        rows = TrainingRows(
-            self._inputs(X[repeats]), outcomes(np.where(censored[repeats], np.nan, scaled), 0, scaled), weights
-        )
+        padded_rows, weights = pad_row_numbers(len(X), len(X))
+        scaled = (target[padded_rows] - self.target_centre_) / self.target_scale_
+        observed = outcomes(np.where(is_censored[padded_rows], np.nan, scaled), threshold=scaled)
+        rows = TrainingRows(self._inputs(X[padded_rows]), observed, weights)
         self.params_ = fit_ensemble(self.network_, rows, len(X), seed, self.prior_width, self.steps)
         return self
 
@@ -117,7 +117,7 @@ class MixtureRegressor(base.RegressorMixin, base.BaseEstimator):  # type: ignore
         return np.pad(inputs, ((0, 0), (0, width - inputs.shape[1])))
 
     def distribution(self, X: Any) -> Mixture:
-        """Give each row's distribution of y, as a `Mixture`.
+        """Return each row's distribution of y, as a `Mixture`.
 
         Parameters
         ----------
@@ -126,18 +126,19 @@ class MixtureRegressor(base.RegressorMixin, base.BaseEstimator):  # type: ignore
         """
         validation.check_is_fitted(self)
         X = validation.validate_data(self, X, reset=False, ensure_all_finite="allow-nan")
-        unit, scale = predictive_mixture(self.network_, self.params_, self._inputs(X)), self.target_scale_
-        return Mixture(unit.weights, self.target_centre_ + scale * unit.means, scale * unit.sigmas)
+        scaled = predictive_mixture(self.network_, self.params_, self._inputs(X))
+        means = self.target_centre_ + self.target_scale_ * scaled.means
+        return Mixture(scaled.weights, means, self.target_scale_ * scaled.sigmas)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """Give each row's mean.
+        """Return each row's mean.
 
         Parameters
         ----------
         X : array_like
             Shaped (rows, features).
         return_std : bool
-            Give the standard deviation too.
+            Whether to return the standard deviation too.
         """
         mixture = self.distribution(X)
         return (mixture.mean(), mixture.std()) if return_std else mixture.mean()

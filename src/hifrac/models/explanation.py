@@ -1,6 +1,7 @@
-"""Why one galaxy gets its answer: the distribution as each input is added."""
+"""Explain one galaxy's prediction, by showing its distribution as each of its inputs is added."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -8,15 +9,16 @@ import numpy as np
 from hifrac.catalogues.boundary import to_inputs, to_measurements
 from hifrac.errors import HifracError
 from hifrac.galaxies.bands import INPUT_COLOURS, NEAREST_TO_R
-from hifrac.galaxies.features import ENVIRONMENT, derive
+from hifrac.galaxies.features import ENVIRONMENT, Galaxies, derive, extra_column_names
 from hifrac.galaxies.flags import Flag
 from hifrac.galaxies.measurements import EXTRA_COLUMN_PREFIX, Measurements
+from hifrac.models.inference import predict_mixture
 from hifrac.models.mixture import Mixture
-from hifrac.models.predictor import Predictor, forecast_galaxies
+from hifrac.models.model_file import ModelFile
 from hifrac.notebook import aligned, html_table
 
-# What sets the scale, and then the rest, in the order in which catalogues tend to have them.
-_ORDER = (
+# The inputs that set the luminosity come first, and the rest follow in the order in which catalogues tend to have them.
+_INPUT_ORDER = (
     *(f"{kind}_{band}" for kind in ("absmag", "total_mag", "mag") for band in NEAREST_TO_R),
     *INPUT_COLOURS,
     "log_mstar",
@@ -68,26 +70,33 @@ class Explanation:
         return ax
 
 
-def explained(model: Predictor, galaxy: Measurements) -> Explanation:
+def explain_galaxy(file: ModelFile, galaxy: Measurements) -> Explanation:
+    """Return the prediction after each input that the galaxy has, and last after its environment."""
     if len(galaxy) != 1:
         raise HifracError(f"explain takes one galaxy, such as table[0], and this has {len(galaxy):,} rows.")
-    # The steps are labelled with the names that the user knows the inputs by.
-    inputs = to_inputs(galaxy)
-    wanted = (*_ORDER, *(EXTRA_COLUMN_PREFIX + name for name in model.raw_columns))
-    names = [name for name in wanted if name in inputs and np.isfinite(inputs[name][0])]
-    # A last step adds the surroundings.
+    inputs = to_inputs(galaxy)  # These are the names that the user knows the inputs by.
+    candidates = (*_INPUT_ORDER, *(EXTRA_COLUMN_PREFIX + name for name in extra_column_names(file.scaling.names)))
+    names = [name for name in candidates if name in inputs and np.isfinite(inputs[name][0])]
+    steps = _galaxy_at_each_step(inputs, names)
+    mixture, flags = predict_mixture(file, steps)
+
+    is_shown = np.isfinite(mixture.mean())
+    if not is_shown[-1]:
+        reasons = (flag.meaning for flag in Flag if flag.bars and flag.within(flags[-1]))
+        raise HifracError(f"This galaxy has no result: {'; '.join(reasons)}.")
+    is_shown[-1] = np.isfinite(steps.features[ENVIRONMENT][-1]) and ENVIRONMENT in file.scaling.names
+    # A step that gives no result yet is not shown, and its input is named with the next.
+    step_names = [name.removeprefix(EXTRA_COLUMN_PREFIX) for name in (*names, ENVIRONMENT)]
+    labels = [", ".join(step_names[start:end]) for start, end in pairwise([0, *np.flatnonzero(is_shown) + 1])]
+    return Explanation(labels, mixture[is_shown])
+
+
+def _galaxy_at_each_step(inputs: dict[str, np.ndarray], names: list[str]) -> Galaxies:
+    """Return copies of one galaxy: row i has `names` up to the i-th, and one further row also has its environment."""
     step = np.arange(len(names) + 1)
     columns = {name: np.repeat(values, len(step)) for name, values in inputs.items()}
-    columns |= {name: np.where(step >= first, columns[name], np.nan) for first, name in enumerate(names)}
+    for first_step, name in enumerate(names):
+        columns[name] = np.where(step >= first_step, columns[name], np.nan)
     galaxies = derive(to_measurements(columns))
-    environment = np.where(step == len(names), galaxies.feature_arrays([ENVIRONMENT])[0][0], np.nan)
-    forecast = forecast_galaxies(model, replace(galaxies, features=galaxies.features | {ENVIRONMENT: environment}))
-    shown = np.isfinite(forecast.mixture.mean())
-    if not shown[-1]:
-        reasons = (flag.meaning for flag in Flag if flag.bars and flag.within(forecast.flags[-1]))
-        raise HifracError(f"This galaxy has no result: {'; '.join(reasons)}.")
-    shown[-1] = np.isfinite(environment[-1]) and ENVIRONMENT in model.features
-    # An input that gives no result by itself is named with the next.
-    labels, ends = [name.removeprefix(EXTRA_COLUMN_PREFIX) for name in (*names, ENVIRONMENT)], np.flatnonzero(shown) + 1
-    added = [", ".join(labels[start:end]) for start, end in zip([0, *ends], ends, strict=False)]
-    return Explanation(added, forecast.mixture[shown])
+    environment = np.where(step == len(names), galaxies.features.get(ENVIRONMENT, np.nan), np.nan)
+    return replace(galaxies, features=galaxies.features | {ENVIRONMENT: environment})

@@ -1,9 +1,18 @@
-"""The compiled path from features to a calibrated mixture and its summary."""
+"""From galaxies' physical properties to their calibrated distributions of log10 M_HI.
+
+`predict_summary`, `predict_mixture` and `predict_mean_and_std` take the same steps, and differ in what they return:
+
+1. `_gather_inputs` collects the model's features, the shift for evolution and the errors that no network sees.
+2. `_components_and_flags` runs the network, calibrates and widens its mixture, and raises the model's flags. This is
+   compiled together with the moments or quantiles that are wanted of the mixture.
+3. A row whose inputs bar it from having a result gets NaN.
+
+The last section only makes step 2 fast.
+"""
 
 import math
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial, reduce
 from statistics import NormalDist
 from typing import Any, NamedTuple
@@ -12,54 +21,36 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hifrac.galaxies.features import READABLE_FEATURES, SCALE_FEATURES
+from hifrac.galaxies.features import DISTANCE_FEATURE, FEATURES, SCALE_FEATURES, Galaxies, catalogue_needs
 from hifrac.galaxies.flags import Flag
-from hifrac.models import kernels
-from hifrac.models.cache import keep_compiled_code
-from hifrac.models.compiled import joined_results
-from hifrac.models.file import Calibration, ModelFile, floor_at
-from hifrac.models.network import Network, Params
-from hifrac.models.scaling import Scaling
+from hifrac.models.compilation_cache import keep_compiled_code
+from hifrac.models.migrations import rest_frame_names, with_observed_photometry
+from hifrac.models.mixture import Mixture, mixture_from_components
+from hifrac.models.mixture_math import Components, join_blocks, mixture_moments, mixture_quantiles
+from hifrac.models.model_file import Calibration, DetectionFloor, ModelFile, interpolate_floor
+from hifrac.models.networks import Network, Params, Scaling, as_column
 from hifrac.tables.new_columns import QUANTILES
 
-# No galaxy is known with more HI than about 10^11.2 M☉. Each component keeps two widths below this.
+# No galaxy is known with more HI than about 10^11.2 M☉. Each component's mean stays two widths below this.
 CEILING_LOG_MHI = 11.25
 WIDEST_SIGMA_DEX = 1.2
-# Past the range of the training data, in each feature's standard deviations, rows widen and then are flagged.
-RANGE_MARGIN_SIGMAS, RANGE_WIDENING_DEX = 0.25, 0.7
-# A call takes many rows, to spare Python, and works on few at a time, to stay in the processor's cache.
-CALL_ROWS, SLICE_ROWS = 16_384, 512
+# A row that is d standard deviations past the training data's range gains this × d / (1 + d) in width.
+RANGE_WIDENING_DEX = 0.7
+FLAGGED_PAST_RANGE_SIGMAS = 0.25
+# From this error on, the prior for evolution is a good part of a row's interval.
+FLAGGED_EVOLUTION_ERROR_DEX = 0.05
+
+# A compiled call takes many rows, to spare Python, and works on a slice at a time, to stay in the processor's cache.
+CALL_ROWS = 16_384
+SLICE_ROWS = 512
 ALIGNMENT_BYTES = 64
-_LEVELS = np.array(list(QUANTILES.values()), np.float32)[:, None]
-_PROBITS = np.array([NormalDist().inv_cdf(level) for level in QUANTILES.values()], np.float32)[:, None]
 
-
-@dataclass(frozen=True)
-class Structure:
-    """What compiled code depends on: all of a model but its weights."""
-
-    network: Network
-    scaling: Scaling
-    calibration: Calibration
-    detection_floor: tuple[tuple[float, float], ...]
-
-    @classmethod
-    def of(cls, file: ModelFile) -> "Structure":
-        return cls(file.network, file.scaling, file.calibration, file.detection_floor)
-
-
-class Block(NamedTuple):
-    """Galaxies as the compiled functions take them."""
-
-    values: Any
-    errors: Any
-    shift_dex: Any
-    added_err_dex: Any
-    log_mstar: Any
+_LEVELS = as_column(list(QUANTILES.values()))
+_PROBITS = as_column([NormalDist().inv_cdf(level) for level in QUANTILES.values()])
 
 
 class MassSummary(NamedTuple):
-    """Of log10 M_HI. `quantiles` has a row for each of QUANTILES."""
+    """Statistics of log10 M_HI, shaped (galaxies,), but for `quantiles`, which has a row for each of QUANTILES."""
 
     quantiles: Any
     mean: Any
@@ -67,116 +58,249 @@ class MassSummary(NamedTuple):
     epistemic_variance: Any
 
 
-Kernel = Callable[[Structure, Params, Block], Any]
+class GalaxyArrays(NamedTuple):
+    """Galaxies as the compiled code takes them. Before they are packed, one number may stand for a whole row."""
+
+    values: Any  # the features, shaped (features, galaxies)
+    errors: Any  # likewise, in excess of each feature's usual error
+    evolution_shift_dex: Any
+    added_error_dex: Any
+    log_mstar: Any
 
 
-def _from_scale_error(names: tuple[str, ...], block: Block) -> Any:
-    """The scatter that the better of a row's luminosity and stellar mass passes on.
+class _StaticSettings(NamedTuple):
+    """The parts of a model that its compiled code depends on. The weights are not among them."""
 
-    The network alone would fall back on the typical galaxy, which can narrow the interval.
+    network: Network
+    scaling: Scaling
+    calibration: Calibration
+    detection_floor: DetectionFloor
+
+
+def predict_summary(file: ModelFile, galaxies: Galaxies) -> tuple[MassSummary, np.ndarray]:
+    """Return each galaxy's quantiles and moments, and its `Flag` bits."""
+    arrays, input_flags = _gather_inputs(file, galaxies)
+    summary, model_flags = run_compiled(_summary_and_flags, file, arrays)
+    summary = MassSummary(*(_blank_barred_rows(statistic, input_flags) for statistic in summary))
+    return summary, _merge_flags(input_flags, model_flags)
+
+
+def predict_mixture(file: ModelFile, galaxies: Galaxies) -> tuple[Mixture, np.ndarray]:
+    """Return each galaxy's whole distribution, and its `Flag` bits."""
+    arrays, input_flags = _gather_inputs(file, galaxies)
+    components, model_flags = run_compiled(_components_and_flags, file, arrays)
+    components = components._replace(means=_blank_barred_rows(components.means, input_flags))
+    return mixture_from_components(components), _merge_flags(input_flags, model_flags)
+
+
+def predict_mean_and_std(file: ModelFile, galaxies: Galaxies) -> np.ndarray:
+    """Return each galaxy's mean and standard deviation, shaped (2, galaxies)."""
+    arrays, input_flags = _gather_inputs(file, galaxies)
+    return _blank_barred_rows(run_compiled(compute_mean_and_std, file, arrays), input_flags)
+
+
+def total_shared_error_dex(file: ModelFile, galaxies: Galaxies) -> np.ndarray:
+    """Return the part of each galaxy's width that is common to its catalogue, and so does not average out in a sum."""
+    _, catalogue_error_dex, _ = _systematics(file, galaxies)
+    return np.hypot(file.calibration.shared_error_dex, catalogue_error_dex)
+
+
+# Step 1: the inputs, in NumPy
+
+
+def _gather_inputs(file: ModelFile, galaxies: Galaxies) -> tuple[GalaxyArrays, np.ndarray]:
+    """Return the arrays for the compiled code, and the flags that the inputs raise."""
+    names = file.scaling.names
+    values, errors = with_observed_photometry(galaxies, names).feature_arrays(names)
+    lacks_input = ~_has_essential_features(dict(zip(rest_frame_names(names), values, strict=True)))
+    shift_dex, added_error_dex, is_extrapolated = _systematics(file, galaxies)
+    if catalogue_needs(
+        names
+    ):  # Otherwise it takes only a table's own columns, and ignores our distances and reddening.
+        added_error_dex = np.sqrt(added_error_dex**2 + galaxies.mass_err_dex**2)
+    is_usable = ~Flag.barred(galaxies.flags)
+    flags = galaxies.flags | Flag.NO_INPUT.where(lacks_input & is_usable)
+    flags |= Flag.EVOLUTION.where(is_extrapolated & is_usable)
+    return GalaxyArrays(values, errors, shift_dex, added_error_dex, galaxies.log_mstar), flags
+
+
+def _has_essential_features(features: dict[str, Any]) -> Any:
+    """Return which rows have a luminosity or a stellar mass, and also a distance if the model takes one.
+
+    For a model that takes neither of the first two, any one feature will do in their place.
     """
-    passed_on = [
-        jnp.where(jnp.isnan(values), jnp.nan, READABLE_FEATURES[name].mass_dex_per_error * errors)
-        for name, values, errors in zip(names, block.values, block.errors, strict=True)
+    scales = [features[name] for name in SCALE_FEATURES if name in features] or list(features.values())
+    return reduce(np.logical_or, map(np.isfinite, scales)) & np.isfinite(features.get(DISTANCE_FEATURE, 0))
+
+
+def _systematics(file: ModelFile, galaxies: Galaxies) -> tuple[np.ndarray, np.ndarray, np.ndarray | bool]:
+    """Return the shift for evolution, the error common to the catalogue, and which rows lean on the evolution prior.
+
+    That error is the evolution's and the photometric aperture's, in quadrature. Both it and the shift are in dex.
+    """
+    takes_only_own_columns = not catalogue_needs(file.scaling.names)
+    if takes_only_own_columns or file.describes == "detections":  # Such a model has learnt its own trend with redshift.
+        zeros = np.zeros(len(galaxies), np.float32)
+        return zeros, zeros if takes_only_own_columns else galaxies.aperture_err_dex, False
+    shift_dex, error_dex = file.evolution.shift_and_error_dex(galaxies.redshift, galaxies.evolution)
+    return shift_dex, np.sqrt(error_dex**2 + galaxies.aperture_err_dex**2), abs(error_dex) > FLAGGED_EVOLUTION_ERROR_DEX
+
+
+# Step 2: the mixture, in JAX
+
+
+def _components_and_flags(model: _StaticSettings, params: Params, arrays: GalaxyArrays) -> tuple[Components, jax.Array]:
+    """Return the final mixture, and the flags that the model raises.
+
+    After the calibration, each of the network's components changes as
+
+        σ² → min(σ² + range widening² + added error² + scale error², WIDEST_SIGMA_DEX²),
+        μ → min(μ + evolution shift, CEILING_LOG_MHI − 2σ).
+    """
+    inputs = model.scaling.inputs(arrays.values, arrays.errors)
+    with jax.default_matmul_precision("float32"):  # A GPU would otherwise round to ten bits.
+        components = model.network.prediction_pass(params, inputs)
+        is_outside_domain = model.network.outside_domain(params, inputs)
+
+    past_range = _sigmas_past_range(model.scaling, arrays)
+    range_widening_dex = RANGE_WIDENING_DEX * past_range / (1 + past_range)
+    widths_dex = range_widening_dex, arrays.added_error_dex, _scale_error_dex(model.scaling.names, arrays)
+    # As a reduction, XLA works this out once a galaxy, and not again for each component.
+    added_variance = (jnp.stack(jnp.broadcast_arrays(*widths_dex)) ** 2).sum(axis=0)
+    log_weights, means, sigmas = model.calibration.applied_to(components)
+    sigmas = jnp.minimum(jnp.sqrt(sigmas**2 + added_variance), WIDEST_SIGMA_DEX)
+    means = jnp.minimum(means + arrays.evolution_shift_dex, CEILING_LOG_MHI - 2 * sigmas)
+    components = Components(log_weights, means, sigmas)
+
+    below_floor = _chance_below(components, interpolate_floor(model.detection_floor, arrays.log_mstar))
+    flagged_rows = {
+        Flag.OUT_OF_DOMAIN: (past_range > FLAGGED_PAST_RANGE_SIGMAS) | is_outside_domain,
+        Flag.BELOW_LIMITS: below_floor > 0.5,
+        Flag.TAIL_BELOW_LIMITS: (below_floor > 0.16) & (below_floor <= 0.5),
+    }
+    flags = reduce(jnp.bitwise_or, (jnp.where(rows, np.uint32(flag), 0) for flag, rows in flagged_rows.items()))
+    return components, flags
+
+
+def _sigmas_past_range(scaling: Scaling, arrays: GalaxyArrays) -> jax.Array:
+    """Return how far each row lies outside the training data's range, beyond three times its own errors.
+
+    This is a sum over the features, each in units of its standard deviation in training. A missing one adds nothing.
+    """
+    outside = jnp.maximum(as_column(scaling.low) - arrays.values, arrays.values - as_column(scaling.high))
+    excess = (outside - 3 * arrays.errors) / as_column(scaling.scale)
+    return jnp.where(excess > 0, excess, 0).sum(axis=0)
+
+
+def _scale_error_dex(names: tuple[str, ...], arrays: GalaxyArrays) -> Any:
+    """Return the error in log M_HI that the better measured of a row's luminosity and stellar mass passes on.
+
+    Given a large error, the network alone would fall back on the typical galaxy, which can narrow the interval.
+    """
+    errors_dex = [
+        jnp.where(jnp.isnan(values), jnp.nan, FEATURES[name].mass_dex_per_error * errors)
+        for name, values, errors in zip(rest_frame_names(names), arrays.values, arrays.errors, strict=True)
         if name in SCALE_FEATURES
     ]
-    return reduce(jnp.fmin, passed_on, jnp.float32(WIDEST_SIGMA_DEX)) if passed_on else 0
+    return reduce(jnp.fmin, errors_dex, jnp.float32(WIDEST_SIGMA_DEX)) if errors_dex else 0
 
 
-def components_and_flags(structure: Structure, params: Params, block: Block) -> tuple[kernels.Components, jax.Array]:
-    network, scaling, calibration = structure.network, structure.scaling, structure.calibration
-    inputs = scaling.inputs(block.values, block.errors)
-    with jax.default_matmul_precision("float32"):  # A GPU would otherwise round to ten bits.
-        components = network.prediction_pass(params, inputs)
-        unlike_training = network.outside_domain(params, inputs)
-    low, high, scale = (np.array(part, np.float32)[:, None] for part in (scaling.low, scaling.high, scaling.scale))
-    beyond = (jnp.maximum(low - block.values, block.values - high) - 3 * block.errors) / scale
-    past_range = jnp.where(beyond > 0, beyond, 0).sum(axis=0)
-    widening = RANGE_WIDENING_DEX * past_range / (1 + past_range)
-    spreads = widening, block.added_err_dex, _from_scale_error(scaling.names, block)
-    # As a reduction, XLA works this out once a galaxy, and not again for each component.
-    added_variance = (jnp.stack(jnp.broadcast_arrays(*spreads)) ** 2).sum(axis=0)
-    log_weights, means, sigmas = calibration.applied_to(components)
-    sigmas = jnp.minimum(jnp.sqrt(sigmas**2 + added_variance), WIDEST_SIGMA_DEX)
-    means = jnp.minimum(means + block.shift_dex, CEILING_LOG_MHI - 2 * sigmas)
-
-    outside = (past_range > RANGE_MARGIN_SIGMAS) | unlike_training
-    log_floor = floor_at(structure.detection_floor, block.log_mstar)
-    unseen = jnp.exp(log_weights) * (1 + jax.lax.erf((log_floor - means) / (math.sqrt(2) * sigmas))) / 2
-    unseen_share = unseen.sum(axis=(0, 1)) / len(unseen)
-    raised = {
-        Flag.OUT_OF_DOMAIN: outside,
-        Flag.BELOW_LIMITS: unseen_share > 0.5,
-        Flag.TAIL_BELOW_LIMITS: (unseen_share > 0.16) & (unseen_share <= 0.5),
-    }
-    flags = reduce(jnp.bitwise_or, (jnp.where(rows, np.uint32(flag), 0) for flag, rows in raised.items()))
-    return kernels.Components(log_weights, means, sigmas), flags
+def _chance_below(components: Components, log_mhi: jax.Array) -> jax.Array:
+    log_weights, means, sigmas = components
+    chances = jnp.exp(log_weights) * (1 + jax.lax.erf((log_mhi - means) / (math.sqrt(2) * sigmas))) / 2
+    return chances.sum(axis=(0, 1)) / len(chances)
 
 
-def mean_and_std(structure: Structure, params: Params, block: Block) -> jax.Array:
-    (log_weights, means, sigmas), _ = components_and_flags(structure, params, block)
-    mean, aleatoric, epistemic = kernels.moments(jnp.exp(log_weights), means, sigmas)
+def _summary_and_flags(model: _StaticSettings, params: Params, arrays: GalaxyArrays) -> tuple[MassSummary, jax.Array]:
+    (log_weights, means, sigmas), flags = _components_and_flags(model, params, arrays)
+    weights = jnp.exp(log_weights)
+    mean, aleatoric, epistemic = mixture_moments(weights, means, sigmas)
+    return MassSummary(mixture_quantiles(weights, means, sigmas, _LEVELS, _PROBITS), mean, aleatoric, epistemic), flags
+
+
+def compute_mean_and_std(model: _StaticSettings, params: Params, arrays: GalaxyArrays) -> jax.Array:
+    """Return the mean and standard deviation alone, which lets XLA leave out the work for the flags."""
+    (log_weights, means, sigmas), _ = _components_and_flags(model, params, arrays)
+    mean, aleatoric, epistemic = mixture_moments(jnp.exp(log_weights), means, sigmas)
     return jnp.stack([mean, jnp.sqrt(aleatoric + epistemic)])
 
 
-def summary_and_flags(structure: Structure, params: Params, block: Block) -> tuple[MassSummary, jax.Array]:
-    (log_weights, means, sigmas), flags = components_and_flags(structure, params, block)
-    weights = jnp.exp(log_weights)
-    mean, aleatoric, epistemic = kernels.moments(weights, means, sigmas)
-    quantiles = kernels.quantiles(weights, means, sigmas, _LEVELS, _PROBITS)
-    return MassSummary(quantiles, mean, aleatoric, epistemic), flags
+# Step 3: the rows that have no result
+
+
+def _blank_barred_rows(results: np.ndarray, flags: np.ndarray) -> np.ndarray:
+    is_barred = Flag.barred(flags)
+    return np.where(is_barred, np.nan, results) if is_barred.any() else results
+
+
+def _merge_flags(input_flags: np.ndarray, model_flags: np.ndarray) -> np.ndarray:
+    """Add what the model says about a row only where the row has a result."""
+    return np.where(Flag.barred(input_flags), input_flags, input_flags | model_flags)
+
+
+# Running step 2 fast
+
+
+def run_compiled(function: Callable[..., Any], file: ModelFile, arrays: GalaxyArrays) -> Any:
+    """Apply one of step 2's functions to any number of galaxies, and return NumPy arrays.
+
+    The galaxies are packed into a buffer of one fixed shape, so nothing recompiles and no result depends on their
+    number. Only the slices of that buffer that hold galaxies are computed, so a small table is still quick.
+    """
+    keep_compiled_code()
+    model = _StaticSettings(file.network, file.scaling, file.calibration, file.detection_floor)
+    sources = [*arrays.values, *arrays.errors, arrays.evolution_shift_dex, arrays.added_error_dex, arrays.log_mstar]
+    n_rows = len(arrays.log_mstar)
+
+    def run_call(start: int) -> Any:
+        n_used = min(CALL_ROWS, n_rows - start)
+        n_slices = math.ceil(n_used / SLICE_ROWS)
+        packed = _buffer.with_rows(len(sources))
+        for destination, source in zip(packed[:, :n_used], sources, strict=True):
+            destination[:] = source[start : start + n_used] if np.ndim(source) else source
+        packed[:, n_used : n_slices * SLICE_ROWS] = np.nan
+        with jax.enable_x64(False):
+            results = _run_slices(function, model, file.params, packed, np.int32(n_slices))
+        return jax.tree.map(lambda result: np.asarray(result)[..., :n_used], results)
+
+    return join_blocks(run_call, n_rows, CALL_ROWS)
 
 
 @partial(jax.jit, static_argnums=(0, 1), compiler_options={"xla_cpu_prefer_vector_width": 512})
-def _sweep(kernel: Kernel, structure: Structure, params: Params, packed: jax.Array, n_slices: jax.Array) -> Any:
-    """Apply the kernel a slice at a time to a `Block`'s arrays, stacked."""
-    n_features = len(structure.scaling.names)
+def _run_slices(
+    function: Callable[..., Any], model: _StaticSettings, params: Params, packed: jax.Array, n_slices: jax.Array
+) -> Any:
+    """Apply the function to the first `n_slices` slices of the packed galaxies. The other results stay at zero."""
+    n_features = len(model.scaling.names)
+    traced_once = jax.jit(partial(function, model))
 
-    def one_slice(index: jax.Array) -> Any:
-        part = jax.lax.dynamic_slice_in_dim(packed, index * SLICE_ROWS, SLICE_ROWS, -1)
-        return compiled_once(params, Block(part[:n_features], part[n_features:-3], *part[-3:]))
+    def run_slice(index: jax.Array) -> Any:
+        rows = jax.lax.dynamic_slice_in_dim(packed, index * SLICE_ROWS, SLICE_ROWS, -1)
+        values, errors, others = rows[:n_features], rows[n_features : 2 * n_features], rows[2 * n_features :]
+        return traced_once(params, GalaxyArrays(values, errors, *others))
 
-    def advance(index: jax.Array, results: Any) -> Any:
-        place = partial(jax.lax.dynamic_update_slice_in_dim, start_index=index * SLICE_ROWS, axis=-1)
-        return jax.tree.map(place, results, one_slice(index))
+    def store_slice(index: jax.Array, results: Any) -> Any:
+        store = partial(jax.lax.dynamic_update_slice_in_dim, start_index=index * SLICE_ROWS, axis=-1)
+        return jax.tree.map(store, results, run_slice(index))
 
-    compiled_once = jax.jit(partial(kernel, structure))
-    empty = jax.tree.map(lambda s: jnp.zeros((*s.shape[:-1], CALL_ROWS), s.dtype), jax.eval_shape(one_slice, 0))
-    return jax.lax.fori_loop(0, n_slices, advance, empty)
-
-
-class _Workspace(threading.local):
-    """One thread's input to `_sweep`. JAX reads an aligned array in place, and reusing it spares the page faults."""
-
-    packed = np.empty((0, CALL_ROWS), np.float32)
-
-    def of(self, n_arrays: int) -> np.ndarray:
-        if len(self.packed) != n_arrays:
-            n_bytes = n_arrays * CALL_ROWS * 4
-            raw = np.empty(n_bytes + ALIGNMENT_BYTES, np.uint8)
-            self.packed = raw[-raw.ctypes.data % ALIGNMENT_BYTES :][:n_bytes].view(np.float32).reshape(n_arrays, -1)
-        return self.packed
+    slice_results = jax.eval_shape(run_slice, 0)
+    zeros = jax.tree.map(lambda result: jnp.zeros((*result.shape[:-1], CALL_ROWS), result.dtype), slice_results)
+    return jax.lax.fori_loop(0, n_slices, store_slice, zeros)
 
 
-_workspace = _Workspace()
+class _PackingBuffer(threading.local):
+    """One thread's input to `_run_slices`. JAX reads an aligned array in place, and reusing it spares page faults."""
+
+    _array = np.empty((0, CALL_ROWS), np.float32)
+
+    def with_rows(self, n_arrays: int) -> np.ndarray:
+        """Return a float32 array shaped (n_arrays, CALL_ROWS), whose contents are left over from the last call."""
+        if len(self._array) != n_arrays:
+            n_bytes = n_arrays * CALL_ROWS * self._array.itemsize
+            memory = np.empty(n_bytes + ALIGNMENT_BYTES, np.uint8)
+            offset = -memory.ctypes.data % ALIGNMENT_BYTES
+            self._array = memory[offset : offset + n_bytes].view(np.float32).reshape(n_arrays, CALL_ROWS)
+        return self._array
 
 
-def run(kernel: Kernel, structure: Structure, params: Params, galaxies: Block) -> Any:
-    """One of this module's kernels, for any number of galaxies. Every call has one shape, so nothing recompiles.
-
-    The block's `values` and `errors` are sequences of arrays, and any array may be a single number.
-    """
-    keep_compiled_code()
-    arrays, n_rows = [*galaxies.values, *galaxies.errors, *galaxies[2:]], len(galaxies.log_mstar)
-
-    def one_call(start: int) -> Any:
-        packed, used = _workspace.of(len(arrays)), min(CALL_ROWS, n_rows - start)
-        n_slices = -(-used // SLICE_ROWS)
-        for row, array in zip(packed[:, :used], arrays, strict=True):
-            row[:] = array[start : start + used] if np.ndim(array) else array
-        packed[:, used : n_slices * SLICE_ROWS] = np.nan
-        with jax.enable_x64(False):
-            results = _sweep(kernel, structure, params, packed, np.int32(n_slices))
-        return jax.tree.map(lambda result: np.asarray(result)[..., :used], results)
-
-    return joined_results(one_call, range(0, n_rows or 1, CALL_ROWS))
+_buffer = _PackingBuffer()

@@ -1,77 +1,123 @@
-"""Bring the header of an older model file up to today's format."""
+"""Everything that models of file format 1 need, so that they still give the numbers that they gave.
 
-import hashlib
+`from_format_1` rewrites such a file's header as format 3. (No release wrote format 2.) These models differ from today's
+in two ways that outlive that step, and so also appear in format-3 files that were saved from them:
+
+- Their masses were 2.356e5 D_L² S, without the factor (1 + z)⁻². `RedshiftCorrected`, or a constant, supplies it.
+- They learnt photometry as observed out to z = 0.05, and not in the rest frame. Those features have names of their own,
+  such as `g_r_observed`, and `with_observed_photometry` works them out.
+"""
+
 import math
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from typing import Any, ClassVar
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
-from hifrac.galaxies.features import AS_OBSERVED, DISTANCE_FEATURE, PAPER_DEFINITIONS, Definitions
-from hifrac.models.evolution import Evolution
-from hifrac.models.network import Params
-from hifrac.models.redshift_corrected import RedshiftCorrected
+from hifrac.cosmology import redshift_at
+from hifrac.galaxies.features import DISTANCE_FEATURE, PAPER_DEFINITIONS, Galaxies
+from hifrac.galaxies.k_correction import REST_FRAME
+from hifrac.models.mixture_math import Components
+from hifrac.models.networks import Network, Params
 
 FileHeader = dict[str, Any]
-# No fitted layer holds so many exact zeros in a row, and a lost block of a disk does.
-_LONGEST_RUN_OF_ZEROS = 128
-_FORMAT_1_FEATURES = "SDSS model colours, linear K-corrections to z = 0.05, Petrosian radii, MPA-JHU masses, H0 = 70"
-_FORMAT_3_FEATURES = "rest-frame SDSS model colours, Petrosian radii, MPA-JHU masses, H0 = 70"
+
+_OBSERVED_NAMES = {name: f"{name}_observed" for name in REST_FRAME}
+_REST_FRAME_NAMES = {observed: name for name, observed in _OBSERVED_NAMES.items()}
+_OBSERVED_TO_REDSHIFT = 0.05
 # A model with no distance learnt its masses at the redshifts of its training galaxies, whatever the row's own.
 _TRAINING_REDSHIFT = 0.027
+# Format 1 assumed no evolution, so it keeps its medians. Its intervals span what format 3's α = 1 ± 1.6 allows.
+_EVOLUTION = {"redshift": _TRAINING_REDSHIFT, "mean": 0.0, "sigma": 1.9}
+# These are format 3's definitions, written out since `CURRENT_DEFINITIONS` may move on.
+_DEFINITIONS = {
+    "features": "rest-frame SDSS model colours, Petrosian radii, MPA-JHU masses, H0 = 70",
+    "hi_mass": "2.356e5 D_L^2 S / (1 + z)^2",
+}
+# Format 1 had no checksum. No fitted layer holds 128 exact zeros in a row, and a lost block of a disk does.
+_BLANK_BLOCK = np.zeros(128, np.float32).tobytes()
 
 
-def weights_sha256(params: Params) -> str:
-    digest = hashlib.sha256()
-    for name in sorted(params):
-        digest.update(name.encode() + np.ascontiguousarray(params[name], "<f4").tobytes())
-    return digest.hexdigest()
-
-
-def _with_redshift_in_masses(header: FileHeader) -> FileHeader:
-    """From masses of 2.356e5 D_L² S."""
-    network, scaling, calibration = header["network"], header["scaling"], header["calibration"]
-    shift_dex = -2 * math.log10(1 + _TRAINING_REDSHIFT)
-    header = header | {"detection_floor": [[mass, floor + shift_dex] for mass, floor in header["detection_floor"]]}
-    if DISTANCE_FEATURE not in scaling["names"]:
-        return header | {"calibration": calibration | {"shift_dex": calibration["shift_dex"] + shift_dex}}
-    index = scaling["names"].index(DISTANCE_FEATURE)
-    distance = {"distance_input": index, "centre": scaling["centre"][index], "scale": scaling["scale"][index]}
-    wrapper = {"kind": RedshiftCorrected.kind, "base": network, "base_kind": network["kind"]}
-    return header | {"network": wrapper | distance}
-
-
-def _from_format_1(header: FileHeader, params: Params) -> FileHeader:
-    """It had no checksum, and left unsaid what the model describes and which definitions it follows."""
-    if any(bytes(4 * _LONGEST_RUN_OF_ZEROS) in value.tobytes() for name, value in params.items() if "weight" in name):
+def from_format_1(header: FileHeader, params: Params) -> FileHeader:
+    """Return the header as format 3 has it, but for the checksum. Raise ValueError if the weights look damaged."""
+    if any(_BLANK_BLOCK in value.tobytes() for name, value in params.items() if "weight" in name):
         raise ValueError("a block of its weights is blank")
-    header = header | {"weights_sha256": weights_sha256(params)}
-    if "paper" in header["training"].get("recipe", {}):
+    header = header | {"evolution": _EVOLUTION}
+    if "paper" in header["training"].get("recipe", {}):  # Such a model takes a table's own columns and masses.
         return header | {"describes": "detections", "definitions": asdict(PAPER_DEFINITIONS)}
-    describes = "detections" if DISTANCE_FEATURE in header["scaling"]["names"] else "population"
-    definitions = Definitions(_FORMAT_1_FEATURES, hi_mass="2.356e5 D_L^2 S / (1 + z)^2")
-    return _with_redshift_in_masses(header) | {"describes": describes, "definitions": asdict(definitions)}
-
-
-def _from_format_2(header: FileHeader, params: Params) -> FileHeader:
-    """It took photometry as observed out to z = 0.05, and assumed no evolution."""
-    # It keeps its medians, and its intervals span what today's prior allows.
-    evolution = Evolution(_TRAINING_REDSHIFT, 0.0, round(math.hypot(Evolution.mean, Evolution.sigma), 1))
-    header = header | {"evolution": asdict(evolution)}
-    if header["definitions"]["features"] != _FORMAT_1_FEATURES:
-        return header
-    renamed = {rest: observed for observed, rest in AS_OBSERVED.items()}
-    return header | {
-        "scaling": header["scaling"] | {"names": [renamed.get(name, name) for name in header["scaling"]["names"]]},
-        "definitions": header["definitions"] | {"features": _FORMAT_3_FEATURES},
+    names = header["scaling"]["names"]
+    return _with_redshift_in_masses(header) | {
+        "describes": "detections" if DISTANCE_FEATURE in names else "population",
+        "definitions": _DEFINITIONS,
+        "scaling": header["scaling"] | {"names": [_OBSERVED_NAMES.get(name, name) for name in names]},
     }
 
 
-_STEPS = (_from_format_1, _from_format_2)
-FORMAT_VERSION = len(_STEPS) + 1
+def _with_redshift_in_masses(header: FileHeader) -> FileHeader:
+    """Divide the masses by (1 + z)², at each galaxy's redshift if the model takes a distance, or else a fixed one."""
+    shift_dex = -2 * math.log10(1 + _TRAINING_REDSHIFT)
+    floor = [[log_mstar, log_mhi + shift_dex] for log_mstar, log_mhi in header["detection_floor"]]
+    header = header | {"detection_floor": floor}
+    scaling = header["scaling"]
+    if DISTANCE_FEATURE not in scaling["names"]:
+        calibration = header["calibration"]
+        return header | {"calibration": calibration | {"shift_dex": calibration["shift_dex"] + shift_dex}}
+    index = scaling["names"].index(DISTANCE_FEATURE)
+    network = {
+        "kind": RedshiftCorrected.kind,
+        "base": header["network"],
+        "base_kind": header["network"]["kind"],
+        "distance_input": index,
+        "centre": scaling["centre"][index],
+        "scale": scaling["scale"][index],
+    }
+    return header | {"network": network}
 
 
-def migrated(header: FileHeader, params: Params) -> FileHeader:
-    for step in _STEPS[header["format_version"] - 1 :]:
-        header = step(header, params)
-    return header
+@dataclass(frozen=True, kw_only=True)
+class RedshiftCorrected(Network):
+    """A `base` network of format 1, with 2 log10(1 + z) taken from its means.
+
+    The redshift follows from log10(D_L / Mpc), which is `centre` + `scale` × the input numbered `distance_input`.
+    """
+
+    kind: ClassVar[str] = "redshift-corrected"
+    base: Any
+    base_kind: str
+    distance_input: int
+    centre: float
+    scale: float
+
+    def init(self, rng: np.random.Generator, n_inputs: int) -> Params:
+        return self.base.init(rng, n_inputs)
+
+    def prediction_pass(self, params: Params, inputs: jax.Array) -> Components:
+        components = self.base.prediction_pass(params, inputs)
+        redshift = redshift_at(10 ** (self.centre + self.scale * inputs[:, self.distance_input]))
+        return components._replace(means=components.means - 2 * jnp.log10(1 + redshift))
+
+    def outside_domain(self, params: Params, inputs: jax.Array) -> jax.Array | bool:
+        return self.base.outside_domain(params, inputs)
+
+
+def rest_frame_names(names: Iterable[str]) -> tuple[str, ...]:
+    """Return a model's features under today's names, which are the keys of `FEATURES`. Other names are unchanged."""
+    return tuple(_REST_FRAME_NAMES.get(name, name) for name in names)
+
+
+def with_observed_photometry(galaxies: Galaxies, names: Iterable[str]) -> Galaxies:
+    """Return the galaxies with format 1's features added, if `names` has any. Their errors are the rest frame's."""
+    if _REST_FRAME_NAMES.keys().isdisjoint(names):
+        return galaxies
+    photometry = galaxies.light_at(_OBSERVED_TO_REDSHIFT).features
+    features = dict(galaxies.features)
+    errors = dict(galaxies.errors)
+    for name, observed_name in _OBSERVED_NAMES.items():
+        if name in photometry and (values := photometry[name].value) is not None:
+            features[observed_name] = values
+        if name in errors:
+            errors[observed_name] = np.where(np.isnan(errors[name]), 0, errors[name])
+    return replace(galaxies, features=features, errors=errors)

@@ -1,4 +1,11 @@
-"""The one distribution type: a Gaussian mixture for each galaxy."""
+"""The one distribution type: a Gaussian mixture over y = log10 M_HI for each galaxy.
+
+With M members, each of which has its own components k, a galaxy's density is
+
+    p(y) = (1 / M) Σ_m Σ_k w_mk N(y; μ_mk, σ_mk²),    Σ_k w_mk = 1.
+
+Every probabilistic model returns one, and all scores, detection chances and sums are written against it.
+"""
 
 import math
 from collections.abc import Sequence
@@ -9,14 +16,16 @@ import numpy as np
 import scipy  # Its modules load on first use, which spares a plain prediction their import.
 from numpy.typing import ArrayLike
 
-from hifrac.models import kernels
-from hifrac.models.compiled import in_blocks
-from hifrac.models.showing import draw_densities, quantiles_as_html
+from hifrac.errors import HifracError
+from hifrac.models.mixture_math import Components, in_blocks, mixture_moments, mixture_quantiles
+from hifrac.notebook import MOST_SHOWN_ROWS, html_table
 
-# A mixture takes 300 bytes a galaxy, and several times that to work on.
+# Callers work on this many galaxies at a time. A mixture takes 300 bytes a galaxy, and several times that to work on.
 MIXTURE_CHUNK_ROWS = 16_384
+MOST_CURVES = 30
+LOG_MHI_LABEL = r"$\log(M_\mathrm{HI}/M_\odot)$"
 
-_quantiles = jax.jit(kernels.quantiles)
+_compiled_quantiles = jax.jit(mixture_quantiles)
 
 
 class Mixture:
@@ -39,22 +48,22 @@ class Mixture:
     """
 
     def __init__(self, weights: ArrayLike, means: ArrayLike, sigmas: ArrayLike) -> None:
-        parts = np.broadcast_arrays(*(np.asarray(part, dtype=float) for part in (weights, means, sigmas)))
-        if parts[0].ndim not in (2, 3):
-            raise ValueError(f"Expected (galaxies, [members,] components), but the shape is {parts[0].shape}.")
-        weights, self.means, self.sigmas = (part[:, None] if part.ndim == 2 else part for part in parts)
+        arrays = np.broadcast_arrays(*(np.asarray(array, dtype=float) for array in (weights, means, sigmas)))
+        if arrays[0].ndim not in (2, 3):
+            raise ValueError(f"Expected (galaxies, [members,] components), but the shape is {arrays[0].shape}.")
+        weights, self.means, self.sigmas = (array[:, None] if array.ndim == 2 else array for array in arrays)
         if (weights < 0).any() or (weights.sum(axis=-1) == 0).any() or (self.sigmas <= 0).any():
             raise ValueError("Weights must be non-negative and not all zero, and sigmas positive.")
         self.weights = weights / weights.sum(axis=-1, keepdims=True)
 
     @classmethod
     def gaussian(cls, mean: ArrayLike, std: ArrayLike) -> "Mixture":
-        """Make one Gaussian a galaxy.
+        """Make a mixture that has a single Gaussian for each galaxy.
 
         Parameters
         ----------
         mean, std : array_like
-            In dex.
+            The mean and the standard deviation of log10(M_HI/M☉).
 
         Examples
         --------
@@ -70,15 +79,18 @@ class Mixture:
         Parameters
         ----------
         mixtures : sequence of Mixture
-            With the same numbers of members and components.
+            They must have the same numbers of members and components.
 
         Examples
         --------
         >>> len(Mixture.concatenate([Mixture.gaussian(9, 0.3)] * 2))
         2
         """
-        parts = zip(*((m.weights, m.means, m.sigmas) for m in mixtures), strict=True)
-        return cls(*(np.concatenate(part) for part in parts))
+        return cls(
+            np.concatenate([mixture.weights for mixture in mixtures]),
+            np.concatenate([mixture.means for mixture in mixtures]),
+            np.concatenate([mixture.sigmas for mixture in mixtures]),
+        )
 
     def __len__(self) -> int:
         return len(self.means)
@@ -91,7 +103,9 @@ class Mixture:
         return "Mixture({} galaxies, {} members, {} components)".format(*self.means.shape)
 
     def _repr_html_(self) -> str:
-        return quantiles_as_html(self)
+        quantiles = self[:MOST_SHOWN_ROWS].ppf([[0.025], [0.16], [0.5], [0.84], [0.975]]).T
+        rows = [[str(row), *(f"{value:.2f}" for value in values)] for row, values in enumerate(quantiles)]
+        return html_table([["Galaxy", "2.5%", "16%", "Median", "84%", "97.5%"], *rows], len(self))
 
     def plot(self, ax: Any = None, *, label: str | Sequence[str] | None = None, color: Any = None) -> Any:
         """Draw the density of each of a few galaxies, with its median and its 68% interval shaded.
@@ -115,7 +129,31 @@ class Mixture:
         >>> len(Mixture.gaussian([9, 10], 0.3).plot(Figure().add_subplot()).lines)
         2
         """
-        return draw_densities(self, ax, label, color)
+        if len(self) > MOST_CURVES:
+            raise HifracError(
+                f"plot draws up to {MOST_CURVES} galaxies, not {len(self):,}. Choose some: mass[0].plot()."
+            )
+        labels = [label] * len(self) if label is None or isinstance(label, str) else list(label)
+        if len(labels) != len(self):
+            raise HifracError(f"There are {len(labels)} labels for {len(self)} galaxies.")
+        left, p16, median, p84, right = self.ppf([[0.003], [0.16], [0.5], [0.84], [0.999]])
+        if not np.isfinite(median).any():
+            raise HifracError("There is nothing to plot: no galaxy here has a prediction.")
+        if ax is None:
+            from matplotlib import pyplot
+
+            ax = pyplot.gca()
+        for row in np.flatnonzero(np.isfinite(median)):
+            density = self[row].pdf
+            masses = np.linspace(left[row], right[row], 400)
+            shaded = np.linspace(p16[row], p84[row], 200)
+            (curve,) = ax.plot(masses, density(masses), label=labels[row], color=color)
+            ax.fill_between(shaded, density(shaded), color=curve.get_color(), alpha=0.2, linewidth=0)
+            ax.vlines(median[row], 0, density(median[row]), color=curve.get_color(), linewidth=0.8)
+        ax.set(xlabel=ax.get_xlabel() or LOG_MHI_LABEL, ylabel=ax.get_ylabel() or "Probability per dex")
+        curve.sticky_edges.y.append(0)  # The axis starts at zero, with no margin below.
+        ax.autoscale_view()
+        return ax
 
     @property
     def n_members(self) -> int:
@@ -123,12 +161,12 @@ class Mixture:
         return self.means.shape[1]
 
     def member(self, index: int) -> "Mixture":
-        """Give what one member alone predicts.
+        """Return what one member alone predicts.
 
         Parameters
         ----------
         index : int
-            From 0 to `n_members` − 1.
+            The member's number, from 0 to `n_members` − 1.
 
         Examples
         --------
@@ -138,12 +176,12 @@ class Mixture:
         return Mixture(self.weights[:, index], self.means[:, index], self.sigmas[:, index])
 
     def shifted(self, dex: ArrayLike) -> "Mixture":
-        """Add a constant to each galaxy.
+        """Return the distributions with a constant added to each galaxy's.
 
         Parameters
         ----------
         dex : array_like
-            Minus log10 M*, for example, gives the distribution of log10(M_HI/M*).
+            The constant. Minus log10 M*, for example, gives the distribution of log10(M_HI/M*).
 
         Examples
         --------
@@ -153,12 +191,12 @@ class Mixture:
         return Mixture(self.weights, self.means + np.reshape(dex, (-1, 1, 1)), self.sigmas)
 
     def broadened(self, sigma: ArrayLike) -> "Mixture":
-        """Convolve with Gaussian noise, such as a measurement error.
+        """Return the distributions convolved with Gaussian noise, such as a measurement error.
 
         Parameters
         ----------
         sigma : array_like
-            In dex.
+            The noise's standard deviation, in dex.
 
         Examples
         --------
@@ -168,18 +206,21 @@ class Mixture:
         return Mixture(self.weights, self.means, np.hypot(self.sigmas, np.reshape(sigma, (-1, 1, 1))))
 
     def _deviates(self, x: ArrayLike) -> np.ndarray:
+        """Return (x − μ) / σ, shaped (..., galaxies, members, components)."""
         return (np.asarray(x, dtype=float)[..., None, None] - self.means) / self.sigmas
 
     def _average(self, terms: np.ndarray) -> np.ndarray:
+        """Return the weighted average over each galaxy's members and components."""
         return (self.weights * terms).sum(axis=(-2, -1)) / self.n_members
 
     def _log_average(self, log_terms: np.ndarray) -> np.ndarray:
+        """Return ln `_average(exp(log_terms))`, without underflow."""
         if log_terms.size == 0:
             return self._average(log_terms)
         return scipy.special.logsumexp(log_terms, b=self.weights / self.n_members, axis=(-2, -1))
 
     def logpdf(self, x: ArrayLike) -> np.ndarray:
-        """Give the natural logarithm of the density.
+        """Return the natural logarithm of the density.
 
         Parameters
         ----------
@@ -194,7 +235,7 @@ class Mixture:
         return self._log_average(-0.5 * self._deviates(x) ** 2 - np.log(self.sigmas * math.sqrt(2 * math.pi)))
 
     def pdf(self, x: ArrayLike) -> np.ndarray:
-        """Give the density, per dex.
+        """Return the density, per dex.
 
         Parameters
         ----------
@@ -209,7 +250,7 @@ class Mixture:
         return np.exp(self.logpdf(x))
 
     def cdf(self, x: ArrayLike) -> np.ndarray:
-        """Give the chance of less HI.
+        """Return the probability that log10 M_HI is below `x`.
 
         Parameters
         ----------
@@ -224,7 +265,7 @@ class Mixture:
         return np.minimum(self._average(scipy.special.ndtr(self._deviates(x))), 1)
 
     def logcdf(self, x: ArrayLike) -> np.ndarray:
-        """Give the natural logarithm of `cdf`, which holds far into the tail.
+        """Return the natural logarithm of `cdf`, which stays accurate far into the tail.
 
         Parameters
         ----------
@@ -239,7 +280,7 @@ class Mixture:
         return self._log_average(scipy.special.log_ndtr(self._deviates(x)))
 
     def sf(self, x: ArrayLike) -> np.ndarray:
-        """Give the chance of more HI.
+        """Return the probability that log10 M_HI is above `x`.
 
         Parameters
         ----------
@@ -254,7 +295,7 @@ class Mixture:
         return np.minimum(self._average(scipy.special.ndtr(-self._deviates(x))), 1)
 
     def ppf(self, q: ArrayLike) -> np.ndarray:
-        """Give quantiles, all from the one CDF, so that they are ordered.
+        """Return quantiles, all from the one CDF, so that they are ordered.
 
         Parameters
         ----------
@@ -268,14 +309,14 @@ class Mixture:
         """
         shape = np.broadcast_shapes(np.shape(q), (len(self),))
         levels = np.broadcast_to(np.asarray(q, dtype=float), shape).reshape(math.prod(shape[:-1]), shape[-1])
-        parts = self._galaxies_last()
-        if shape[-1] != len(self):
-            parts = tuple(np.broadcast_to(part, (*part.shape[:-1], shape[-1])) for part in parts)
+        arrays = self._galaxies_last()
+        if shape[-1] != len(self):  # One galaxy is asked for at a row of levels.
+            arrays = tuple(np.broadcast_to(array, (*array.shape[:-1], shape[-1])) for array in arrays)
         with jax.enable_x64(True):
-            return in_blocks(_quantiles, *parts, levels, scipy.special.ndtri(levels)).reshape(shape)
+            return in_blocks(_compiled_quantiles, *arrays, levels, scipy.special.ndtri(levels)).reshape(shape)
 
     def median(self) -> np.ndarray:
-        """Give the 50% quantile.
+        """Return the 50% quantile.
 
         Examples
         --------
@@ -285,7 +326,7 @@ class Mixture:
         return self.ppf(0.5)
 
     def interval(self, confidence: float) -> tuple[np.ndarray, np.ndarray]:
-        """Give the two ends of the central interval.
+        """Return the two ends of the central interval.
 
         Parameters
         ----------
@@ -319,19 +360,21 @@ class Mixture:
         rng = np.random.default_rng(random_state)
         shape = (*np.atleast_1d(() if size is None else size).astype(int), len(self))
         weights, means, sigmas = (
-            part.reshape(self.n_members * part.shape[1], len(self)) for part in self._galaxies_last()
+            array.reshape(self.n_members * array.shape[1], len(self)) for array in self._galaxies_last()
         )
-        uniform, chosen = rng.random(shape) * self.n_members, np.zeros(shape, dtype=np.intp)
+        # Each draw takes the component in which a uniform number falls, with all members' weights laid end to end.
+        uniform = rng.random(shape) * self.n_members
+        component = np.zeros(shape, dtype=np.intp)
         for edge in np.cumsum(weights, axis=0)[:-1]:
-            chosen += uniform >= edge
-        rows = np.arange(len(self))
-        return means[chosen, rows] + sigmas[chosen, rows] * rng.standard_normal(shape)
+            component += uniform >= edge
+        galaxy = np.arange(len(self))
+        return means[component, galaxy] + sigmas[component, galaxy] * rng.standard_normal(shape)
 
     def _galaxies_last(self) -> tuple[np.ndarray, ...]:
-        return tuple(np.moveaxis(part, 0, -1) for part in (self.weights, self.means, self.sigmas))
+        return tuple(np.moveaxis(array, 0, -1) for array in (self.weights, self.means, self.sigmas))
 
     def mean(self) -> np.ndarray:
-        """Give the mean of log10 M_HI.
+        """Return the mean of log10 M_HI.
 
         Examples
         --------
@@ -341,18 +384,18 @@ class Mixture:
         return self._average(self.means)
 
     def var(self) -> np.ndarray:
-        """Give the variance, in dex².
+        """Return the variance, in dex².
 
         Examples
         --------
         >>> Mixture.gaussian(9, 0.3).var()
         array([0.09])
         """
-        _, aleatoric, epistemic = kernels.moments(*self._galaxies_last())
+        _, aleatoric, epistemic = mixture_moments(*self._galaxies_last())
         return aleatoric + epistemic
 
     def std(self) -> np.ndarray:
-        """Give the standard deviation, in dex.
+        """Return the standard deviation, in dex.
 
         Examples
         --------
@@ -362,27 +405,29 @@ class Mixture:
         return np.sqrt(self.var())
 
     def aleatoric_std(self) -> np.ndarray:
-        """Give the scatter among galaxies with these inputs.
+        """Return the scatter among galaxies with the same inputs, in dex.
 
         Examples
         --------
         >>> Mixture(1, [[[9], [10]]], 0.3).aleatoric_std()
         array([0.3])
         """
-        return np.sqrt(kernels.moments(*self._galaxies_last())[1])
+        _, aleatoric, _ = mixture_moments(*self._galaxies_last())
+        return np.sqrt(aleatoric)
 
     def epistemic_std(self) -> np.ndarray:
-        """Give the scatter among the members' means.
+        """Return the scatter among the members' means, in dex.
 
         Examples
         --------
         >>> Mixture(1, [[[9], [10]]], 0.3).epistemic_std()
         array([0.5])
         """
-        return np.sqrt(kernels.moments(*self._galaxies_last())[2])
+        _, _, epistemic = mixture_moments(*self._galaxies_last())
+        return np.sqrt(epistemic)
 
     def linear_mean(self) -> np.ndarray:
-        """Give the mean of M_HI itself, in solar masses, which lies above ``10**mean()``.
+        """Return the mean of M_HI itself, in solar masses, which lies above ``10**mean()``.
 
         Examples
         --------
@@ -392,7 +437,7 @@ class Mixture:
         return self._average(10 ** (self.means + math.log(10) / 2 * self.sigmas**2))
 
 
-def mixture_of(components: kernels.Components) -> Mixture:
-    """From a network's output, in which galaxies are the last axis."""
-    log_weights, means, sigmas = (np.moveaxis(np.asarray(part), -1, 0) for part in components)
+def mixture_from_components(components: Components) -> Mixture:
+    """Return a network's output, which has log weights and the galaxies last, as a `Mixture`."""
+    log_weights, means, sigmas = (np.moveaxis(np.asarray(array), -1, 0) for array in components)
     return Mixture(np.exp(log_weights), means, sigmas)

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from hifrac.cosmology import velocity_kms
 from hifrac.galaxies import line
 from hifrac.galaxies.line import beams_covered
-from hifrac.models.outputs import model_columns
+from hifrac.models.output_columns import model_columns
 from hifrac.observing.fields import FieldAssignment
 from hifrac.observing.instruments import FixedDepth, Telescope, Threshold, line_mhz
 from hifrac.observing.observability import (

@@ -28,7 +28,7 @@ from hifrac.errors import HifracError
 from hifrac.galaxies.measurements import EXTRA_COLUMN_PREFIX
 from hifrac.interrupts import interrupts_held
 from hifrac.models.mixture import Mixture
-from hifrac.models.scaling import Scaling
+from hifrac.models.networks import Scaling
 from hifrac.paper.config import TARGET, Config, ModelSettings, NoiseSettings
 from hifrac.paper.learners import FeaturesAndTarget, FittedLearner, LearningCurves, TrainingTask, fit_learner
 from hifrac.paper.sample import DURBALA_FILES, ArraysByName, PaperSample, with_noise

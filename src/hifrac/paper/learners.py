@@ -19,12 +19,10 @@ from hifrac.fitting.linear import LEAST_SIGMA_DEX, fit_linear
 from hifrac.fitting.loop import Schedule, TrainingRows, fit_network, predictive_mixture
 from hifrac.galaxies.features import PAPER_DEFINITIONS
 from hifrac.models.bayesian import BayesianNetwork
-from hifrac.models.ensemble import MixtureEnsemble
-from hifrac.models.file import ModelFile
 from hifrac.models.likelihood import outcomes
 from hifrac.models.mixture import Mixture
-from hifrac.models.network import Network, Params
-from hifrac.models.scaling import Scaling
+from hifrac.models.model_file import ModelFile
+from hifrac.models.networks import MixtureEnsemble, Network, Params, Scaling
 from hifrac.paper.config import EnsembleSettings, GradientDescentSettings, ModelSettings, NetworkSettings, TreeSettings
 from hifrac.progress import Advance
 

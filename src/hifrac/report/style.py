@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from hifrac.models import showing
+from hifrac.models.mixture import LOG_MHI_LABEL
 from hifrac.report.folder import FIGURE_CREATOR, figure_files
 from hifrac.report.page import Picture
 from hifrac.tables.atomic import Staging, staged
@@ -26,7 +26,7 @@ REFERENCE_LINE: dict[str, Any] = {"color": GREY, "linewidth": 0.7, "linestyle": 
 MAX_POINTS_PER_PANEL = 10_000
 PAGE_WIDTH_IN = 7.1
 COLUMN_WIDTH_IN = 3.5
-LOG_MHI = showing.LOG_MHI
+LOG_MHI = LOG_MHI_LABEL
 LOG_MSTAR = r"$\log(M_\star/M_\odot)$"
 LOG_GS = r"$\log(M_\mathrm{HI}/M_\star)$"
 

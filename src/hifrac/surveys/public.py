@@ -9,7 +9,7 @@ import numpy as np
 from hifrac.catalogues.loading import load_catalog
 from hifrac.galaxies.features import derive
 from hifrac.galaxies.measurements import Measurements
-from hifrac.models.file import ModelFile
+from hifrac.models.model_file import ModelFile
 from hifrac.surveys import alfalfa, durbala
 from hifrac.surveys.alfalfa_match import match_alfalfa
 from hifrac.surveys.download import fetch

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from hifrac.cosmology import CRITICAL_DENSITY_MSUN_MPC3
-from hifrac.models.outputs import model_columns
+from hifrac.models.output_columns import model_columns
 from hifrac.tables.display import format_with_interval
 from hifrac.tables.new_columns import CENTRAL_QUANTILES, OutputColumn, OutputColumns, as_labels
 from hifrac.totals.groups import (

@@ -22,11 +22,9 @@ from hifrac.catalogues.options import ReadingOptions
 from hifrac.errors import HifracError
 from hifrac.galaxies.features import Galaxies, derive
 from hifrac.galaxies.measurements import Measurements
-from hifrac.models import kernels
-from hifrac.models.compiled import in_blocks
 from hifrac.models.mixture import MIXTURE_CHUNK_ROWS, Mixture
-from hifrac.models.model import Model
-from hifrac.models.predictor import Forecast
+from hifrac.models.mixture_math import in_blocks, mixture_quantiles
+from hifrac.models.model import Forecast, Model
 from hifrac.progress import notes
 from hifrac.surveys.hi_records import best_of
 from hifrac.surveys.same_galaxy import Duplicates, find_duplicates
@@ -266,7 +264,7 @@ def _with_measurements(prediction: Mixture, galaxies: Galaxies, has_measurement:
     )
 
 
-_compiled_quantiles = jax.jit(kernels.quantiles)
+_compiled_quantiles = jax.jit(mixture_quantiles)
 
 
 def _fast_quantiles(mixture: Mixture, levels: np.ndarray) -> np.ndarray:

@@ -17,9 +17,8 @@ from hifrac.catalogues.loading import LoadedCatalog
 from hifrac.errors import HifracError
 from hifrac.galaxies.flags import Flag
 from hifrac.models.mixture import MIXTURE_CHUNK_ROWS
-from hifrac.models.model import Model
-from hifrac.models.outputs import PREDICTION_COLUMNS
-from hifrac.models.predictor import predict_chunk
+from hifrac.models.model import Model, predict_chunk
+from hifrac.models.output_columns import PREDICTION_COLUMNS
 from hifrac.sky.positions import angle_arcsec, unit_vectors
 from hifrac.surveys.own import selection_is_unknown
 from hifrac.surveys.survey import Survey

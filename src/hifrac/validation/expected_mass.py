@@ -19,8 +19,7 @@ from hifrac.fitting.linear import LinearModel, fit_linear, fit_tobit
 from hifrac.fitting.sample import TrainingSample
 from hifrac.galaxies.features import AS_OBSERVED, ENVIRONMENT, Galaxies, derive
 from hifrac.galaxies.measurements import EXTRA_COLUMN_PREFIX
-from hifrac.models.model import Model
-from hifrac.models.predictor import forecast_galaxies
+from hifrac.models.model import Model, forecast_galaxies
 from hifrac.tables.new_columns import CENTRAL_QUANTILES
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ from hifrac.fitting.direct_fits import fit_detections
 from hifrac.fitting.population import fit_population
 from hifrac.fitting.recipe import PopulationRecipe, Recipe, read_recipe
 from hifrac.fitting.sample import TrainingSample
-from hifrac.models.file import ModelFile
 from hifrac.models.model import Model
+from hifrac.models.model_file import ModelFile
 from hifrac.progress import notes
 from hifrac.surveys.public import PUBLIC_SURVEYS
 from hifrac.surveys.public_files import PUBLIC_FILES

@@ -19,9 +19,9 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from hifrac.errors import HifracError
-from hifrac.models.compiled import in_blocks
 from hifrac.models.likelihood import LEAST_DETECTED_SHARE
 from hifrac.models.mixture import MIXTURE_CHUNK_ROWS, Mixture
+from hifrac.models.mixture_math import in_blocks
 from hifrac.models.model import Model
 from hifrac.progress import notes
 from hifrac.surveys.own import describe_survey

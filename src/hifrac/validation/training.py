@@ -27,9 +27,9 @@ from hifrac.galaxies.features import (
 from hifrac.galaxies.line import flux_from_log_mhi
 from hifrac.galaxies.measurements import EXTRA_COLUMN_PREFIX
 from hifrac.keywords import keyword
-from hifrac.models.file import Calibration, ModelFile
 from hifrac.models.mixture import Mixture
 from hifrac.models.model import Model
+from hifrac.models.model_file import Calibration, ModelFile
 from hifrac.progress import notes, track
 from hifrac.surveys.join import first_rows, galaxy_numbers
 from hifrac.surveys.own import StatedDepth, describe_survey, own_survey, selection_is_unknown

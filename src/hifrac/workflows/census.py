@@ -14,8 +14,7 @@ import pyarrow as pa
 from hifrac.catalogues.loading import LoadedCatalog
 from hifrac.catalogues.options import ReadingOptions, takes_reading_options
 from hifrac.errors import HifracError
-from hifrac.models.model import Model, load
-from hifrac.models.predictor import provenance_of
+from hifrac.models.model import Model, load, provenance_of
 from hifrac.progress import notes
 from hifrac.report.folder import format_for_galaxies
 from hifrac.tables.arrow import CUT_SHORT_KEY, header_keywords

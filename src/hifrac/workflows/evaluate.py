@@ -15,8 +15,7 @@ from hifrac.catalogues.loading import LoadedCatalog, load_catalog
 from hifrac.catalogues.options import ReadingOptions, takes_reading_options
 from hifrac.errors import HifracError
 from hifrac.galaxies.flags import Flag
-from hifrac.models.model import Model, load
-from hifrac.models.predictor import provenance_of
+from hifrac.models.model import Model, load, provenance_of
 from hifrac.progress import notes
 from hifrac.report.folder import format_for_galaxies
 from hifrac.sky.positions import Place, parse_place

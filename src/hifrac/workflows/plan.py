@@ -16,8 +16,7 @@ from hifrac.catalogues.hi_columns import ALFALFA
 from hifrac.catalogues.loading import LoadedCatalog
 from hifrac.catalogues.options import ReadingOptions, takes_reading_options
 from hifrac.errors import HifracError
-from hifrac.models.model import Model, load
-from hifrac.models.predictor import provenance_of
+from hifrac.models.model import Model, load, provenance_of
 from hifrac.observing.instruments import Alfalfa, Instrument, Telescope
 from hifrac.observing.observability import PlanFlag, describe_skipped
 from hifrac.observing.plan_table import PLAN_COLUMNS, FixedFieldRows, forecast_table

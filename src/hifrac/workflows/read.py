@@ -1,4 +1,4 @@
-"""Read a catalogue as it stands."""
+"""The `read` function: open a catalogue as an astropy table, without interpreting its columns."""
 
 import os
 
@@ -19,7 +19,7 @@ def read(path: str | os.PathLike) -> astropy.table.Table:
     Returns
     -------
     astropy.table.Table
-        With the file's units, descriptions and masks.
+        The table, with the file's units, descriptions and masks.
 
     Examples
     --------

@@ -13,8 +13,7 @@ import pyarrow as pa
 from hifrac.catalogues.loading import LoadedCatalog
 from hifrac.catalogues.options import ReadingOptions, takes_reading_options
 from hifrac.errors import HifracError
-from hifrac.models.model import Model, load
-from hifrac.models.predictor import provenance_of
+from hifrac.models.model import Model, load, provenance_of
 from hifrac.observing.instruments import TARGETED_SNR, Telescope
 from hifrac.observing.stack_findings import StackFindings, forecast_stack
 from hifrac.observing.stack_galaxies import (

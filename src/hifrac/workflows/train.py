@@ -17,9 +17,9 @@ from hifrac.errors import HifracError
 from hifrac.fitting.direct_fits import check_adaptable
 from hifrac.galaxies.features import FEATURES, extra_column_names
 from hifrac.galaxies.measurements import EXTRA_COLUMN_PREFIX
-from hifrac.models.file import HEADER_KEY
 from hifrac.models.model import Model, load
-from hifrac.models.outputs import PREDICTION_COLUMNS
+from hifrac.models.model_file import HEADER_KEY
+from hifrac.models.output_columns import PREDICTION_COLUMNS
 from hifrac.observing.plan_table import PLAN_COLUMNS
 from hifrac.progress import notes
 from hifrac.report.folder import check_folder, staged_report

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import jax
 
-from hifrac.models.cache import MOST_BYTES
+from hifrac.models.compilation_cache import MOST_BYTES
 
 COMPILING = """
 import jax
 from hifrac.cli import main
-from hifrac.models.cache import keep_compiled_code
+from hifrac.models.compilation_cache import keep_compiled_code
 
 def run(arguments):
     keep_compiled_code()

@@ -1,4 +1,4 @@
-"""The columns that a prediction appends."""
+"""The columns that a prediction appends, each with its description and the function that gives its values."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ _MASS = "log10(M_HI/Msun)"
 
 @dataclass(frozen=True)
 class Predicted:
-    """Some rows' results, which are NaN where there is none."""
+    """The results for some rows, from which the columns are made. A row that has no result holds NaN."""
 
     masses: MassSummary
     galaxies: Galaxies
@@ -33,15 +33,21 @@ class Predicted:
         return self.quantile(name) - self.galaxies.log_mstar
 
 
-def model_columns(text: pa.DataType, part: Callable[[Any], Any] = lambda rows: rows) -> list[OutputColumn[Any]]:
-    """What every command that runs a model writes, from the `part` with `galaxies`, `flags` and `model_label`."""
+def model_columns(text_type: pa.DataType, select: Callable[[Any], Any] = lambda rows: rows) -> list[OutputColumn[Any]]:
+    """Return the columns that every command writes if it runs a model.
+
+    `select` picks, from the command's result, the object that has `galaxies`, `flags` and `model_label`.
+    """
+
+    def labels(rows: Any) -> pa.Array:
+        return as_labels(np.zeros(len(select(rows).flags), np.int32), [select(rows).model_label])
+
     return [
         OutputColumn("hifrac_distance_mpc", f"Luminosity distance that the masses assume (H0 = {H0:g})",
-                     lambda rows: part(rows).galaxies.distance_mpc, unit="Mpc", main="$D_L$"),
-        OutputColumn(MODEL_COLUMN, "Name and hash of the model",
-                     lambda rows: as_labels(np.zeros(len(part(rows).flags), np.int32), [part(rows).model_label]), text),
+                     lambda rows: select(rows).galaxies.distance_mpc, unit="Mpc", main="$D_L$"),
+        OutputColumn(MODEL_COLUMN, "Name and hash of the model", labels, text_type),
         OutputColumn("hifrac_flags", "Why the row has no result, or needs care; empty when all is well",
-                     lambda rows: Flag.as_words(part(rows).flags), text, main="Flags"),
+                     lambda rows: Flag.as_words(select(rows).flags), text_type, main="Flags"),
     ]  # fmt: skip
 
 

@@ -1,73 +1,13 @@
 import hashlib
-import json
-import pickle
 from pathlib import Path
 
 import numpy as np
 import pytest
-import safetensors.numpy
 
 import hifrac
-from benchmarks.simulated import skyserver_table
 from hifrac.cosmology import luminosity_distance_mpc
-from hifrac.fitting.recipe import Recipe, read_recipe
 from hifrac.galaxies.features import CURRENT_DEFINITIONS, PAPER_DEFINITIONS
-from hifrac.models.model import SHIPPED, SHIPPED_FOLDER
-from hifrac.settings import validated
-
-
-@pytest.mark.parametrize("name", SHIPPED)
-def test_a_saved_or_pickled_model_is_the_same_model(name, tmp_path):
-    model, table = hifrac.load(name), skyserver_table(5)
-    model.save(tmp_path / "copy.safetensors")
-    assert (tmp_path / "copy.safetensors").read_bytes() == (SHIPPED_FOLDER / f"{name}.safetensors").read_bytes()
-    for copy in (hifrac.load(tmp_path / "copy.safetensors"), pickle.loads(pickle.dumps(model))):
-        assert copy.predict(table).equals(model.predict(table))
-
-
-@pytest.mark.parametrize("name", SHIPPED)
-def test_shipped_weights_come_from_the_shipped_recipe(name):
-    record = hifrac.load(name).file.training
-    assert validated(Recipe, record["recipe"], name) == read_recipe(name)
-    assert len(record["data_sha256"]) >= 8
-
-
-def test_shipped_models_are_small():
-    assert sum(path.stat().st_size for path in SHIPPED_FOLDER.iterdir()) < 2_000_000
-
-
-def rewritten(path, change, name="population"):
-    params = safetensors.numpy.load_file(SHIPPED_FOLDER / f"{name}.safetensors")
-    with safetensors.safe_open(SHIPPED_FOLDER / f"{name}.safetensors", "numpy") as file:
-        header = json.loads(file.metadata()["hifrac"])
-    change(header, params)
-    safetensors.numpy.save_file(params, path, {"hifrac": json.dumps(header)})
-    return path
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        (lambda header, params: header.update(format_version=99), "upgrade"),
-        (lambda header, params: header["network"].update(kind="os.system"), "damaged"),
-        (lambda header, params: header.pop("scaling"), "damaged"),
-        (lambda header, params: params.update({"dense.0.bias": params["dense.0.bias"] + 1e-3}), "checksum"),
-        (lambda header, params: header["definitions"].update(features="rest-frame"), "rest-frame"),
-        (lambda header, params: params.pop("dense.0.bias"), "do not fit"),
-        (lambda header, params: params.update({"dense.0.bias": params["dense.0.bias"] * np.nan}), "not finite"),
-    ],
-)
-def test_a_damaged_or_newer_file_is_refused(tmp_path, change, message):
-    with pytest.raises(hifrac.HifracError, match=message):
-        hifrac.load(rewritten(tmp_path / "model.safetensors", change))
-
-
-def test_other_files_and_names_are_refused(tmp_path):
-    (tmp_path / "model.pkl").write_bytes(pickle.dumps({}))
-    with pytest.raises(hifrac.HifracError, match="not a hifrac model"):
-        hifrac.load(tmp_path / "model.pkl")
-    with pytest.raises(hifrac.HifracError, match="population, alfalfa-detected"):
-        hifrac.load("populaton")
+from tests.models.test_model_file import rewritten
 
 
 @pytest.mark.parametrize(
@@ -137,3 +77,31 @@ def test_format_1_still_gets_its_photometry_as_observed():
     mag_r = 5 * np.log10(luminosity_distance_mpc(redshift)) + 25 - 19
     mixture = model.forecast({"redshift": redshift, "mag_r": mag_r, "mag_g": mag_r + 0.5, "ebv": 0 * mag_r}).mixture
     assert mixture.mean() + 2 * np.log10(1.027) == pytest.approx(8.9663, abs=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "means", "stds"),
+    [
+        ("population", [8.94314, 8.94857, 8.94721], [0.46921, 0.47479, 0.48716]),
+        ("redshift-corrected", [9.47667, 9.46358, 9.34233], [0.25108, 0.26254, 0.26022]),
+    ],
+)
+def test_files_that_release_0_2_saved_from_format_1_give_what_they_gave(name, means, stds):
+    """That release wrote these files and these numbers. Never rewrite either."""
+    path = Path(__file__).parent / "format_3" / f"{name}.safetensors"
+    model = hifrac.load(path)
+    galaxies = {
+        "redshift": [0.02, 0.045, 0.2],
+        "mag_g": [16.0, 17.1, 19.9],
+        "mag_r": [15.5, 16.4, 19.0],
+        "mag_r_err": [0.02, 0.4, 0.1],
+        "ebv": 0.02,
+    }
+    np.testing.assert_allclose(model.mean_and_std(galaxies), [means, stds], atol=2e-5)
+    assert model.file.to_bytes() == path.read_bytes()
+    assert (model.features[0], model.rest_frame_features[0]) == ("absmag_r_observed", "absmag_r")
+
+
+def test_format_1_is_saved_as_release_0_2_saved_it():
+    old, saved = (Path(__file__).parent / folder / "population.safetensors" for folder in ("format_1", "format_3"))
+    assert hifrac.load(old).file.to_bytes() == saved.read_bytes()

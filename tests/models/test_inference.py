@@ -1,3 +1,5 @@
+"""The prior for evolution, and the errors that are added to what the network gives."""
+
 import numpy as np
 import pyarrow as pa
 import pytest
