@@ -105,3 +105,14 @@ def test_files_that_release_0_2_saved_from_format_1_give_what_they_gave(name, me
 def test_format_1_is_saved_as_release_0_2_saved_it():
     old, saved = (Path(__file__).parent / folder / "population.safetensors" for folder in ("format_1", "format_3"))
     assert hifrac.load(old).file.to_bytes() == saved.read_bytes()
+
+
+def test_a_model_of_format_1_is_adapted_on_its_own_photometry():
+    """With no stellar masses, the fit has a scale only if the photometry as observed reaches it."""
+    base = hifrac.load(Path(__file__).parent / "format_1" / "population.safetensors")
+    survey = Path(__file__).parents[2] / "examples" / "survey_simulated.csv"
+    adapted = hifrac.train(survey, model=base, columns={"log_mstar": ""})
+    held_out = adapted.file.training["held_out"]
+    assert adapted.features == base.features
+    assert held_out["after"]["nll"] < held_out["before"]["nll"]
+    assert adapted.file.params["zero_points"][base.features.index("g_r_observed")] != 0

@@ -28,9 +28,10 @@ from hifrac.fitting.loop import Loss, Schedule, TrainingRows, fit_network, mean_
 from hifrac.fitting.mock_catalogues import draw_observed_features
 from hifrac.fitting.recipe import DetectionsRecipe
 from hifrac.fitting.sample import TrainingSample, detection_floor
-from hifrac.galaxies.features import READABLE_FEATURES, SCALE_FEATURES
+from hifrac.galaxies.features import FEATURES, SCALE_FEATURES
 from hifrac.galaxies.measurements import EXTRA_COLUMN_PREFIX
 from hifrac.models.likelihood import HiOutcomes, log_likelihood
+from hifrac.models.migrations import rest_frame_names
 from hifrac.models.mixture import Mixture, mixture_from_components
 from hifrac.models.mixture_math import Components
 from hifrac.models.model_file import Calibration, ModelFile
@@ -87,7 +88,7 @@ class RowsWithPrior(NamedTuple):
 
 def check_adaptable(base: ModelFile) -> None:
     """Refuse a model that cannot take missing features, or that has neither a luminosity nor a stellar mass."""
-    if base.scaling.fill or not set(SCALE_FEATURES) & set(base.scaling.names):
+    if base.scaling.fill or not set(SCALE_FEATURES) & set(rest_frame_names(base.scaling.names)):
         raise HifracError(f"{base.name} takes a fixed set of columns, and cannot be adapted. Use `from_scratch=True`.")
 
 
@@ -154,10 +155,8 @@ class AdaptingLearner:
 def _zero_point_prior_widths(scaling: Scaling) -> tuple[float, ...]:
     """Return the prior's width for each feature's zero point, in standardised units. A table's own column has 0."""
     return tuple(
-        ZERO_POINT_PRIOR_IN_USUAL_ERRORS * READABLE_FEATURES[name].usual_error / scale
-        if name in READABLE_FEATURES
-        else 0.0
-        for name, scale in zip(scaling.names, scaling.scale, strict=True)
+        ZERO_POINT_PRIOR_IN_USUAL_ERRORS * FEATURES[name].usual_error / scale if name in FEATURES else 0.0
+        for name, scale in zip(rest_frame_names(scaling.names), scaling.scale, strict=True)
     )
 
 
@@ -350,9 +349,10 @@ def _copies_with_hidden_features(
     Only our standard features are hidden, so a sample that has none of them is returned once.
     """
     sample = sample.with_features(scaling.names)
-    is_standard = np.isin(scaling.names, list(READABLE_FEATURES))
-    is_scale = np.isin(scaling.names, SCALE_FEATURES)
-    standard_names = [name for name in scaling.names if name in READABLE_FEATURES]
+    names = rest_frame_names(scaling.names)
+    is_standard = np.isin(names, list(FEATURES))
+    is_scale = np.isin(names, SCALE_FEATURES)
+    standard_names = [name for name in names if name in FEATURES]
     copies = [sample.values]
     for _ in range(n_copies - 1 if standard_names else 0):
         is_shown = np.ones(sample.values.shape, bool)
