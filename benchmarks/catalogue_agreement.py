@@ -2,7 +2,7 @@
 
 Only galaxies in the strips of sky that set no aperture are compared. A catalogue with more columns knows more, and
 large galaxies are gas-rich for their colour, so each pair is compared with all its columns and with like ones only.
-A median that rests on the gas-poor prior can move by dex for a small change in chance, so those galaxies come apart.
+A median that rests on the gas-poor prior can move by dex for a small change in chance, so those are listed apart.
 """
 
 from typing import NamedTuple
@@ -19,6 +19,8 @@ from hifrac.galaxies.flags import Flag
 from hifrac.sky.crossmatch import NO_MATCH
 from hifrac.surveys.photometric import CATALOGUES, SAME_GALAXY_ARCSEC, is_held_out, read
 
+Inputs = dict[str, np.ndarray]
+
 PAIRS = {
     "SGA − SDSS": ("sga", ("sdss",)),
     "SGA − RESOLVE": ("sga", ("resolve",)),
@@ -27,11 +29,12 @@ PAIRS = {
     "NSA − SDSS": ("nsa", ("sdss",)),
     "RESOLVE − SDSS": ("resolve", ("sdss",)),
 }
+# Each kind of column, with the prefixes of its inputs' names.
 KINDS = {
     "ultraviolet": ("mag_fuv", "mag_nuv", "nuv_r"),
     "u": ("mag_u", "u_r"),
     "radius": ("r50",),
-    **{start: (start,) for start in ("r90", "d25", "t_type", "axis_ratio", "log_mstar", "log_sfr")},
+    **{name: (name,) for name in ("r90", "d25", "t_type", "axis_ratio", "log_mstar", "log_sfr")},
 }
 
 
@@ -43,60 +46,73 @@ class Agreement(NamedTuple):
     is_gas_poor: np.ndarray  # 1 where either is below the limits
 
 
-def _place(columns: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    return columns["ra"], columns["dec"], columns.get("redshift", np.nan * columns["ra"]) * LIGHT_SPEED_KMS
+def _position_and_cz(inputs: Inputs) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    redshift = inputs.get("redshift", np.full(len(inputs["ra"]), np.nan))
+    return inputs["ra"], inputs["dec"], redshift * LIGHT_SPEED_KMS
 
 
-def _alike(ours: dict[str, np.ndarray], theirs: dict[str, np.ndarray]) -> list[dict[str, np.ndarray]]:
-    """Each without the KINDS of column that the other lacks."""
+def _with_like_columns(first: Inputs, second: Inputs) -> list[Inputs]:
+    """Return each catalogue without the KINDS of column that the other lacks."""
 
-    def kinds(columns: dict[str, np.ndarray]) -> set[str]:
-        return {kind for kind, starts in KINDS.items() if any(key.startswith(starts) for key in columns)}
+    def kinds(inputs: Inputs) -> set[str]:
+        return {kind for kind, prefixes in KINDS.items() if any(name.startswith(prefixes) for name in inputs)}
 
-    unshared = tuple(start for kind in kinds(ours) ^ kinds(theirs) for start in KINDS[kind])
-    return [{key: values for key, values in one.items() if not key.startswith(unshared)} for one in (ours, theirs)]
+    unshared = tuple(prefix for kind in kinds(first) ^ kinds(second) for prefix in KINDS[kind])
+    return [{name: inputs[name] for name in inputs if not name.startswith(unshared)} for inputs in (first, second)]
 
 
-def _compared(ours: dict[str, np.ndarray], theirs: dict[str, np.ndarray], is_alike: bool) -> np.ndarray:
-    ours, theirs = _alike(ours, theirs) if is_alike else (ours, theirs)
-    partner = same_galaxies(_place(ours), _place(theirs), radius_arcsec=SAME_GALAXY_ARCSEC)
-    rows = np.flatnonzero((partner != NO_MATCH) & is_held_out(ours["ra"]))
+def _compared(first: Inputs, second: Inputs, like_columns: bool) -> np.ndarray:
+    """Return the fields of `Agreement` for the held-out galaxies that two tables share, shaped (3, galaxies)."""
+    if like_columns:
+        first, second = _with_like_columns(first, second)
+    partner = same_galaxies(_position_and_cz(first), _position_and_cz(second), radius_arcsec=SAME_GALAXY_ARCSEC)
+    rows = np.flatnonzero((partner != NO_MATCH) & is_held_out(first["ra"]))
     if not len(rows):
         return np.empty((3, 0))
-    ours, theirs = {key: v[rows] for key, v in ours.items()}, {key: v[partner[rows]] for key, v in theirs.items()}
-    # Both at one distance, taken as exact, so that only the photometry differs.
+    first = {name: values[rows] for name, values in first.items()}
+    second = {name: values[partner[rows]] for name, values in second.items()}
+    # Both are put at one distance, taken as exact, so that only the photometry differs.
     distance = {
-        "distance_mpc": derive(to_measurements(theirs)).distance_mpc.astype(float),
+        "distance_mpc": derive(to_measurements(second)).distance_mpc.astype(float),
         "distance_mpc_err": np.zeros(len(rows)),
     }
-    first, second = (hifrac.load().forecast(one | distance) for one in (ours, theirs))
-    low, median, high = np.stack([one.mixture.ppf([[0.16], [0.5], [0.84]]) for one in (first, second)], axis=1)
-    is_gas_poor = Flag.BELOW_LIMITS.within(first.flags | second.flags)
+    forecasts = [hifrac.load().forecast(inputs | distance) for inputs in (first, second)]
+    low, median, high = np.stack([forecast.mixture.ppf([[0.16], [0.5], [0.84]]) for forecast in forecasts], axis=1)
+    is_gas_poor = Flag.BELOW_LIMITS.within(forecasts[0].flags | forecasts[1].flags)
     return np.array([median[0] - median[1], np.hypot(*(high - low) / 2), is_gas_poor])
 
 
-def agreement(first: str, others: tuple[str, ...], is_alike: bool = True) -> Agreement:
-    files = [name for other in others for name in CATALOGUES[other]]
-    found = np.hstack(
+def agreement(catalogue: str, others: tuple[str, ...], like_columns: bool = True) -> Agreement:
+    """Compare the predictions from every file of one catalogue with those from every file of the others."""
+    other_files = [file for other in others for file in CATALOGUES[other]]
+    compared = np.hstack(
         [
-            _compared(to_inputs(read(one)), to_inputs(read(other)), is_alike)
-            for one in CATALOGUES[first]
-            for other in files
+            _compared(to_inputs(read(file)), to_inputs(read(other_file)), like_columns)
+            for file in CATALOGUES[catalogue]
+            for other_file in other_files
         ]
     )
-    return Agreement(*found[:, np.isfinite(found[0])])
+    return Agreement(*compared[:, np.isfinite(compared[0])])
 
 
 def main() -> None:
     rows = []
     for title, pair in PAIRS.items():
-        for is_alike in (True, False):
-            difference, implied, is_gas_poor = agreement(*pair, is_alike)
+        for like_columns in (True, False):
+            difference, implied, is_gas_poor = agreement(*pair, like_columns)
             means = (
                 f"{d.mean():+.2f} ± {d.std() / np.sqrt(len(d)):.2f}" for d in (difference[is_gas_poor == 0], difference)
             )
             within = f"{np.mean(abs(difference) < implied):.0%}"
-            rows.append([title * is_alike, "like" if is_alike else "all", f"{len(difference):,}", *means, within])
+            rows.append(
+                [
+                    title if like_columns else "",
+                    "like" if like_columns else "all",
+                    f"{len(difference):,}",
+                    *means,
+                    within,
+                ]
+            )
     show("Medians, in dex", ["Catalogues", "Columns", "Galaxies", "Above the limits", "All", "Within"], rows)
 
 

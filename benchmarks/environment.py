@@ -20,12 +20,17 @@ from hifrac.sky.positions import unit_vectors
 from hifrac.surveys.nearby_groups import read_2mpp, read_measured_groups
 from hifrac.validation.scores import detection_chance
 
-# Ranges of RA, which part Virgo down the middle. Choices were made on the first, with Abell 1367; Coma is in the other.
+# Ranges of RA, which split Virgo down the middle. Choices were made on the first, with Abell 1367.
+# Coma is in the other.
 REGIONS = {"validation": (130.0, 187.0), "test": (187.0, 240.0)}
 BIN_EDGES = (0.0, 0.3, 0.7, 1.1, np.inf)
-A1367_RA, A1367_DEC, A1367_RADIUS_DEG, A1367_KMS = 176.15, 19.8, 1.0, (4500, 8500)
+A1367_RA, A1367_DEC = 176.15, 19.8
+A1367_RADIUS_DEG = 1.0
+A1367_KMS = (4500, 8500)
 # ATLAS3D's early types, and its limits (Serra et al. 2012).
-ATLAS3D_LOG_MSTAR, ATLAS3D_LOG_MHI, ATLAS3D_SCATTER_DEX = 9.78, 7.0, 0.3
+ATLAS3D_LOG_MSTAR = 9.78
+ATLAS3D_LOG_MHI = 7.0
+ATLAS3D_SCATTER_DEX = 0.3
 
 
 @cache
@@ -34,40 +39,48 @@ def fitted(region: str) -> tuple[HeldOut, Model]:
     return held_out, held_out.model()
 
 
-def unplaced(columns: Measurements) -> Measurements:
-    return replace(columns, use_environment=False)
+def without_groups(measurements: Measurements) -> Measurements:
+    return replace(measurements, use_environment=False)
 
 
 def detections(model: Model, name: str, rows: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Each row's environment, whether it was detected, and its chance with that environment and without."""
-    columns, galaxies = survey(name).rows(rows), survey(name).galaxies
+    """Return each row's environment, whether it was detected, and its chance with that environment and without."""
+    measurements = survey(name).rows(rows)
+    galaxies = survey(name).galaxies
     # The distances stay, so that both forecasts face the same limits.
-    same_place = replace(
-        unplaced(columns), distance_mpc=replace(columns.distance_mpc, value=galaxies.distance_mpc[rows])
+    at_same_distances = replace(
+        without_groups(measurements), distance_mpc=replace(measurements.distance_mpc, value=galaxies.distance_mpc[rows])
     )
-    limit, softness = galaxies.log_mhi_limit[rows], survey(name).softness_dex[rows]
-    chances = (detection_chance(model.forecast(given).mixture, limit, softness) for given in (columns, same_place))
+    limit = galaxies.log_mhi_limit[rows]
+    softness = survey(name).softness_dex[rows]
+    chances = (
+        detection_chance(model.forecast(given).mixture, limit, softness) for given in (measurements, at_same_distances)
+    )
     return galaxies.features[ENVIRONMENT][rows], np.isfinite(galaxies.log_mhi[rows]), *chances
 
 
 def by_environment(environment: np.ndarray, detected: np.ndarray, *chances: np.ndarray) -> list[list[str]]:
+    """Return a row of the table for each bin of environment: the observed detection fraction, and each forecast."""
     rows = []
     for low, high in pairwise(BIN_EDGES):
-        here = (environment >= low) & (environment < high) & np.isfinite(sum(chances))
-        observed, n_rows = detected[here].mean(), here.sum()
+        in_bin = (environment >= low) & (environment < high) & np.isfinite(sum(chances))
+        observed = detected[in_bin].mean()
+        n_rows = in_bin.sum()
         cells = [f"{observed:.3f} ± {np.sqrt(observed * (1 - observed) / n_rows):.3f}"]
         label = f"{low:g} to {high:g}" if np.isfinite(high) else f"over {low:g}"
-        rows.append([label, f"{n_rows:,}", *cells, *(f"{chance[here].mean():.3f}" for chance in chances)])
+        rows.append([label, f"{n_rows:,}", *cells, *(f"{chance[in_bin].mean():.3f}" for chance in chances)])
     return rows
 
 
 def forecasts() -> None:
-    header, tables = ["Environment", "Galaxies", "Observed", "Forecast", "With no environment"], defaultdict(list)
+    """Compare ALFALFA's detection fraction with its forecast, in bins of environment."""
+    header = ["Environment", "Galaxies", "Observed", "Forecast", "With no environment"]
+    tables = defaultdict(list)
     for name in "eco", "evcc":
         parts = {region: detections(fitted(region)[1], name, fitted(region)[0].mask(name)) for region in REGIONS}
         parts["both"] = tuple(map(np.concatenate, zip(*parts.values(), strict=True)))
         for region, part in parts.items():
-            tables[region] += [[name.upper() * (not k), *row] for k, row in enumerate(by_environment(*part))]
+            tables[region] += [["" if k else name.upper(), *row] for k, row in enumerate(by_environment(*part))]
     for region, rows in reversed(tables.items()):
         show(f"ALFALFA's detection fraction: {region}", ["Sample", *header], rows)
 
@@ -80,22 +93,25 @@ def virgo_early_types() -> np.ndarray:
 
 
 def early_types() -> None:
-    ra, rows = survey("evcc").galaxies.ra, []
+    """Forecast the share of Virgo's massive early types that ATLAS3D would detect."""
+    ra = survey("evcc").galaxies.ra
+    rows = []
     for region, (west, east) in REGIONS.items():
-        columns = survey("evcc").rows(virgo_early_types() & (ra >= west) & (ra < east))
-        chance = fitted(region)[1].forecast(columns).mixture.broadened(ATLAS3D_SCATTER_DEX).sf(ATLAS3D_LOG_MHI)
+        measurements = survey("evcc").rows(virgo_early_types() & (ra >= west) & (ra < east))
+        chance = fitted(region)[1].forecast(measurements).mixture.broadened(ATLAS3D_SCATTER_DEX).sf(ATLAS3D_LOG_MHI)
         rows.append([region, len(chance), f"{chance.mean():.0%}"])
     show("Virgo's early types at ATLAS3D's depth", ["Region", "Galaxies", "Forecast"], rows)
 
 
 def distances() -> None:
+    """Compare the spread of clusters' members in distance, from their redshifts and from the map of groups."""
     eco = survey("eco").galaxies
     apart_rad = np.linalg.norm(unit_vectors(eco.ra, eco.dec) - unit_vectors(A1367_RA, A1367_DEC), axis=1)
     in_a1367 = (apart_rad < np.radians(A1367_RADIUS_DEG)) & (eco.cz_kms > A1367_KMS[0]) & (eco.cz_kms < A1367_KMS[1])
     rows = []
     for label, name, chosen in ("Abell 1367", "eco", in_a1367), ("Virgo's early types", "evcc", virgo_early_types()):
-        columns = survey(name).rows(chosen)
-        for source, given in ("redshifts", unplaced(columns)), ("groups", columns):
+        measurements = survey(name).rows(chosen)
+        for source, given in ("redshifts", without_groups(measurements)), ("groups", measurements):
             mpc = derive(given).distance_mpc
             spread = "{:.1f} to {:.1f}".format(*np.nanquantile(mpc, [0.025, 0.975]))
             rows.append([label, source, len(mpc), np.isnan(mpc).sum(), spread, f"{np.nanstd(mpc):.1f}"])
@@ -111,22 +127,23 @@ def thinning() -> None:
     full, cut = (groups.around(ra, dec, velocity_kms) for groups in (shipped_map(), thin))
     rows = []
     for low in np.arange(4) * LARGEST_ENVIRONMENT_ERROR / 4:
-        here = (
+        in_bin = (
             is_deep
             & (cut.error >= low)
             & (cut.error < low + LARGEST_ENVIRONMENT_ERROR / 4)
             & np.isfinite(cut.environment)
         )
-        change = (cut.environment - full.environment)[here]
-        declared = np.sqrt(np.mean((cut.error**2 - full.error**2)[here]))
-        dense = (cut.environment + full.environment)[here] / 2 > BIN_EDGES[2]
+        change = (cut.environment - full.environment)[in_bin]
+        declared = np.sqrt(np.mean((cut.error**2 - full.error**2)[in_bin]))
+        dense = (cut.environment + full.environment)[in_bin] / 2 > BIN_EDGES[2]
         values = declared, change.std(), change.mean(), change[dense].mean()
-        rows.append([f"{np.median(velocity_kms[here]):,.0f}", *(f"{value:.2f}" for value in values)])
+        rows.append([f"{np.median(velocity_kms[in_bin]):,.0f}", *(f"{value:.2f}" for value in values)])
     header = ["cz, km/s", "Declared error", "Scatter", "Shift", "Shift in clusters"]
     show(f"The environment from K < {SHALLOW_K} against that from K < {DEEP_K}", header, rows)
 
 
 def speed(n_rows: int = 2**20, chunk_rows: int = 2**15) -> None:
+    """Time the loading of the map, and the look-up of a row."""
     start = process_time()
     groups = shipped_map.__wrapped__()
     groups.around(*np.zeros((3, 1)))

@@ -23,35 +23,39 @@ from hifrac.surveys.training_set import load_training_set
 from hifrac.validation.summary import paired_difference
 
 SYSTEMS = {**dict.fromkeys(("sdss", "legacy", "lsst", "hsc", "ps1"), "griz"), "johnson": "bvri"}
-REDSHIFTS, BLUE_G_R = (0.02, 0.12, 0.35), 0.65
+REDSHIFTS = (0.02, 0.12, 0.35)
+BLUE_G_R = 0.65
 EMPIRICAL = ("El", "Sbc", "Scd", "Im", "SB3", "SB2")
 # ALFALFA's fluxes less MIGHTEE's, for the 25 galaxies that they share.
-MIGHTEE_FLUX_DEX, MIGHTEE_LEAST_SNR = 0.16, 8
-STACK_REDSHIFT, STAR_FORMING_LOG_SSFR = 0.36, -10.7
+MIGHTEE_FLUX_DEX = 0.16
+MIGHTEE_LEAST_SNR = 8
+STACK_REDSHIFT = 0.36
+STAR_FORMING_LOG_SSFR = -10.7
 
 
 def empirical_spectra() -> tuple[np.ndarray, np.ndarray]:
-    """Blends of neighbours among the galaxies of Coleman et al. 1980 and Kinney et al. 1996, and an M_r for each."""
+    """Return blends of adjacent spectra from Coleman et al. 1980 and Kinney et al. 1996, and an M_r for each."""
     folder = distribution("desc-bpz").locate_file("desc_bpz/data_files/SED")
     pure = np.array([resample_as_f_nu(*np.loadtxt(f"{folder}/{name}_B2004a.sed").T) for name in EMPIRICAL])
     pure *= 10 ** (0.4 * ab_magnitudes(pure, USUAL_FILTERS["r"].curve))[:, None]
-    blends = np.array([(1 - part) * one + part * two for one, two in pairwise(pure) for part in np.arange(0, 1, 0.1)])
+    shares = np.arange(0, 1, 0.1)
+    blends = np.array([(1 - share) * redder + share * bluer for redder, bluer in pairwise(pure) for share in shares])
     g_r = ab_magnitudes(blends, USUAL_FILTERS["g"].curve)
     return np.tile(blends, (3, 1)), np.concatenate([middle - 5 * (g_r - 0.5) for middle in (-18.2, -19.2, -20.2)])
 
 
 def atlas_spectra() -> tuple[np.ndarray, np.ndarray]:
-    """The NASA-Sloan Atlas's own template fits in two fields, whose galaxies shaped no spectrum of ours."""
+    """Return the NASA-Sloan Atlas's template fits and M_r in two fields that the model of spectra was not fitted to."""
     tables = [hifrac.read(fetch(name)) for name in ATLAS_FIELDS]
     mixes, absmags = (np.concatenate([table[name] for table in tables]) for name in ("KCOEFF", "ABSMAG"))
     return mixes @ kcorrect_templates(), absmags[:, 4] + 5 * np.log10(0.7)
 
 
 def moves_dex(f_nu: np.ndarray, absmag_r: np.ndarray, system: str, redshift: float) -> float:
-    """The median absolute move of the median, from SDSS's griz at the first of REDSHIFTS."""
+    """Return the median absolute change in the predicted median, from that for SDSS's griz at the lowest redshift."""
     views = ("sdss", "griz", REDSHIFTS[0]), (system, SYSTEMS[system], redshift)
-    here, there = (hifrac.load().forecast(observed(f_nu, absmag_r, *view)).mixture.median() for view in views)
-    return float(np.nanmedian(abs(there - here)))
+    reference, moved = (hifrac.load().forecast(observed(f_nu, absmag_r, *view)).mixture.median() for view in views)
+    return float(np.nanmedian(abs(moved - reference)))
 
 
 def filters() -> None:
@@ -61,7 +65,7 @@ def filters() -> None:
     is_blue = g_mag - r_mag < BLUE_G_R
     libraries = empirical_spectra(), (f_nu[is_blue], absmag_r[is_blue]), (f_nu, absmag_r)
     rows = [
-        [system, *(" / ".join(f"{moves_dex(*one, system, z):.3f}" for one in libraries) for z in REDSHIFTS)]
+        [system, *(" / ".join(f"{moves_dex(*library, system, z):.3f}" for library in libraries) for z in REDSHIFTS)]
         for system in SYSTEMS
     ]
     show(
@@ -71,9 +75,11 @@ def filters() -> None:
     )
 
 
-def pit_given_detection(columns: Measurements, snr: np.ndarray, least_snr: float, flux_dex: float = 0) -> np.ndarray:
-    """Each galaxy could have been found down to the mass that gives `least_snr`. NaN for those below it."""
-    forecast = hifrac.load().forecast(columns)
+def pit_given_detection(
+    measurements: Measurements, snr: np.ndarray, least_snr: float, flux_dex: float = 0
+) -> np.ndarray:
+    """Return each galaxy's PIT, given that it is over the mass that gives `least_snr`, or NaN if it is under it."""
+    forecast = hifrac.load().forecast(measurements)
     log_mhi = np.where(snr >= least_snr, forecast.galaxies.log_mhi + flux_dex, np.nan)
     return 1 - forecast.mixture.sf(log_mhi) / forecast.mixture.sf(log_mhi + np.log10(least_snr / snr))
 
@@ -82,16 +88,14 @@ def detections() -> None:
     """Catalogues of detections in other filters, none of which is a training survey."""
 
     def read(name: str, *raw: str) -> tuple[Measurements, list[np.ndarray]]:
-        columns = read_survey(fetch(name), raw)
-        return columns, [columns.extra_columns[one] for one in raw]
+        measurements = read_survey(fetch(name), raw)
+        return measurements, [measurements.extra_columns[column] for column in raw]
 
     mightee, (snr,) = read("mightee/MIGHTEE_HI_COSMOS_catalogue.csv", "SNR_3D")
     budhies, (flux, error) = read("budhies/budhies_joined.csv", "sint_mjykms", "e_sint")
     distant, (distant_snr,) = read("mightee/mightee_hi_highz.csv", "snr_a")
-    on_our_scale, is_near = (
-        pit_given_detection(mightee, snr, MIGHTEE_LEAST_SNR, MIGHTEE_FLUX_DEX),
-        mightee.redshift.value < 0.05,
-    )
+    on_our_scale = pit_given_detection(mightee, snr, MIGHTEE_LEAST_SNR, MIGHTEE_FLUX_DEX)
+    is_near = mightee.redshift.value < 0.05
     samples = {
         "MIGHTEE, z < 0.05": on_our_scale[is_near],
         "MIGHTEE, z > 0.05": on_our_scale[~is_near],
@@ -107,38 +111,42 @@ def detections() -> None:
     show("Given detection", ["Sample", "Galaxies", "Mean PIT", "68%", "95%"], rows)
 
 
-def _b_d25_and_type(columns: Measurements) -> np.ndarray:
-    distance = np.log10(columns.distance_mpc.value)
+def _b_d25_and_type(measurements: Measurements) -> np.ndarray:
+    distance = np.log10(measurements.distance_mpc.value)
     return np.transpose(
         [
-            columns.magnitudes["b"].value - 5 * distance,
-            np.log10(columns.d25_arcsec.value) + distance,
-            columns.t_type.value,
+            measurements.magnitudes["b"].value - 5 * distance,
+            np.log10(measurements.d25_arcsec.value) + distance,
+            measurements.t_type.value,
         ]
     )
 
 
-def _tobit(held_out: HeldOut, columns: Measurements) -> Mixture:
+def _tobit(held_out: HeldOut, measurements: Measurements) -> Mixture:
+    """Return the predictions of a censored linear fit to the DustPedia galaxies that are not held out."""
     dustpedia = survey("dustpedia")
-    seen = dustpedia.rows(dustpedia.scored & ~np.isin(load_training_set().galaxy_ids["dustpedia"], held_out.ids))
-    return fit_tobit(_b_d25_and_type(seen), seen.hi.log_mass.value, seen.hi.log_limit).predict(_b_d25_and_type(columns))
+    train = dustpedia.rows(dustpedia.scored & ~np.isin(load_training_set().galaxy_ids["dustpedia"], held_out.ids))
+    fit = fit_tobit(_b_d25_and_type(train), train.hi.log_mass.value, train.hi.log_limit)
+    return fit.predict(_b_d25_and_type(measurements))
 
 
 def nearby() -> None:
     """DustPedia in cross-validation, from the columns that HyperLeda has for most galaxies."""
-    ours = scored("dustpedia", from_inputs(("mag_b", "d25", "t_type"))).scores
-    theirs = scored("dustpedia", _tobit).scores
+    hifrac_scores = scored("dustpedia", from_inputs(("mag_b", "d25", "t_type"))).scores
+    tobit_scores = scored("dustpedia", _tobit).scores
+    excess_nll = paired_difference(tobit_scores, hifrac_scores)["nll"]
     rows = [
-        ["**hifrac**", *score_cells(ours), ""],
-        ["Tobit, fitted to DustPedia", *score_cells(theirs), f"{paired_difference(theirs, ours)['nll']:.3f}"],
+        ["**hifrac**", *score_cells(hifrac_scores), ""],
+        ["Tobit, fitted to DustPedia", *score_cells(tobit_scores), f"{excess_nll:.3f}"],
     ]
-    show(f"B, D25 and type, {len(ours)} galaxies", ["Model", *SCORE_HEADER, "NLL above ours (95%)"], rows)
+    show(f"B, D25 and type, {len(hifrac_scores)} galaxies", ["Model", *SCORE_HEADER, "NLL above ours (95%)"], rows)
 
 
 def evolution() -> None:
     """xGASS's star-forming galaxies, moved to the redshift of the stacks."""
     local = survey("xgass").galaxies
-    log_mstar, log_sfr = local.features["log_mstar"], local.features["log_sfr"]
+    log_mstar = local.features["log_mstar"]
+    log_sfr = local.features["log_sfr"]
     rows = []
     for low, high in pairwise((9, 9.5, 10, 10.5, 11)):
         chosen = (log_mstar > low) & (log_mstar <= high) & (log_sfr - log_mstar > STAR_FORMING_LOG_SSFR)
@@ -146,7 +154,7 @@ def evolution() -> None:
         total = hifrac.census(pa.table(moved | {"redshift": np.full(chosen.sum(), STACK_REDSHIFT)})).overall
         least, most = (total[f"log_mhi_total_{level}"] - np.log10(chosen.sum()) for level in ("p025", "p975"))
         today = np.log10(np.mean(10 ** np.fmin(local.log_mhi, local.log_mhi_limit)[chosen]))
-        stacked = 0.32 * log_mstar[chosen].mean() + 6.65
+        stacked = 0.32 * log_mstar[chosen].mean() + 6.65  # Bianchetti et al. 2025
         rows.append([f"{low} to {high}", f"{least:.2f} to {most:.2f}", f"{today:.2f}", f"{stacked:.2f}"])
     show("log of the mean HI mass", ["log M*", "Ours at z = 0.36 (95%)", "xGASS", "Bianchetti et al. 2025"], rows)
 

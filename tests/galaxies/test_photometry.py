@@ -165,3 +165,31 @@ def test_colours_beside_absolute_magnitudes_alone_are_in_the_rest_frame():
     found = galaxies(redshift=[0.001, 0.3, 0.3], absmag_r=-21, g_r=0.75, mag_r=[np.nan, np.nan, 20])
     assert found.colour[:2] == pytest.approx(0.75, abs=0.01)
     assert found.colour[2] < 0.6
+
+
+def test_an_empty_column_beside_others_changes_nothing():
+    light = {"redshift": 0.03, "ra": 70.1, "dec": -5.1, "mag_g": 16.6, "mag_r": 16, "d25_arcsec": 60}
+    plain = galaxies(**light)
+    padded = galaxies(**light, mag_z=np.nan, mag_z_err=0.1, absmag_r=np.nan, u_r=np.nan)
+    assert padded.features.keys() == plain.features.keys()
+    np.testing.assert_allclose(
+        padded.feature_matrices(list(plain.features)), plain.feature_matrices(list(plain.features)), atol=1e-6
+    )
+    for name in "mass_err_dex", "aperture_err_dex", "flags":
+        assert getattr(padded, name) == pytest.approx(getattr(plain, name))
+
+
+def test_a_row_with_no_magnitude_does_not_depend_on_whether_the_others_have_one():
+    in_the_plane = {"redshift": 0.02, "ra": 290, "dec": 22, "log_mstar": 10, "d25_arcsec": 60}
+    alone = galaxies(**in_the_plane, mag_r=np.nan)
+    together = galaxies(**in_the_plane, mag_r=[np.nan, 16])
+    assert alone.features["log_d25_kpc"][0] == together.features["log_d25_kpc"][0]
+    for name in "mass_err_dex", "aperture_err_dex", "flags":
+        assert getattr(alone, name)[0] == getattr(together, name)[0]
+
+
+def test_redshifts_in_a_column_called_z_are_no_photometry():
+    in_the_plane = {"ra": [290.0], "dec": [22.0], "log_mstar": [10.0], "d25_arcsec": [60.0]}
+    as_z, as_redshift = (hifrac.predict(pa.table(in_the_plane | {name: [0.02]})) for name in ("z", "redshift"))
+    for column in "log_mhi_p16", "log_mhi_p50", "hifrac_flags":
+        assert as_z[column] == as_redshift[column]

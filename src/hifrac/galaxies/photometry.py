@@ -130,8 +130,9 @@ def rest_frame_photometry(
     observed = observed_photometry(measurements)
     if not (observed.measured and len(measurements)):
         return Photometry(g_r=measurements.filled(None))
-    values = [measurements.filled(measured.value) for measured in observed.measured.values()]
-    has_observable = dict(zip(observed.measured, map(np.isfinite, values), strict=True))
+    values = [measured.value for measured in observed.measured.values()]
+    has_values = [np.zeros(len(measurements), bool) if value is None else np.isfinite(value) for value in values]
+    has_observable = dict(zip(observed.measured, has_values, strict=True))
     if not frame_redshift:
         redshift = _redshift_of_colours(redshift, has_observable)
     # The upper bound leaves a knot above every row.
@@ -140,7 +141,7 @@ def rest_frame_photometry(
     fraction = (redshift_in_steps - knot).astype(np.float32)
 
     aperture = _aperture_indices(measurements, has_observable)
-    rows = _RowsByCase(measurements.system_indices(), aperture, knot, list(has_observable.values()))
+    rows = _RowsByCase(measurements.system_indices(), aperture, knot, has_values)
     conversion = cached_conversion(spectra, list(observed.measured), rows.cases, round(frame_redshift / REDSHIFT_STEP))
     has_redshift_error = measurements.redshift.error is not None
     outputs, changes = rows.interpolate(conversion.matrices, values, fraction, with_changes=has_redshift_error)
@@ -186,9 +187,13 @@ def observed_photometry(measurements: Measurements) -> ObservedPhotometry:
     """Return the magnitudes and colours that can be used. Only apparent magnitudes are corrected for extinction."""
     measured = _stated_photometry(measurements)
     apparent = [observable for observable in measured if observable.kind in ("mag", "total_mag")]
+    if apparent == [Observable("mag", "z")] and measured[apparent[0]].value is None:
+        # A column called `z` that holds redshifts is also read as an empty z magnitude, which is no photometry.
+        del measured[apparent.pop()]
     if not apparent:
         return ObservedPhotometry(measured)
     ebv = _reddening(measurements)
+    apparent = [observable for observable in apparent if measured[observable].value is not None]
     for observable in apparent:
         measured[observable] = _dereddened(measured[observable], observable.band, measurements, ebv)
     magnitudes = {observable: measured[observable] for observable in apparent if observable.kind == "mag"}
@@ -200,7 +205,7 @@ def _stated_photometry(measurements: Measurements) -> dict[Observable, Measured]
     """Return the catalogue's magnitudes and colours, in the order of `ObservedPhotometry.measured`."""
     by_kind = measurements.absolute_magnitudes, measurements.total_magnitudes, measurements.magnitudes
     stated = {
-        Observable(kind, band): by_band[band]
+        Observable(kind, band): _unmeasured_if_empty(by_band[band])
         for kind, by_band in zip(MAGNITUDE_KINDS, by_kind, strict=True)
         for band in NEAREST_TO_R
         if band in by_band
@@ -218,6 +223,14 @@ def _stated_photometry(measurements: Measurements) -> dict[Observable, Measured]
                 value = np.where(abs(blue - red - value) < ROUNDING_MAG, np.nan, value)
         stated[Observable("colour", colour.blue, colour.red)] = Measured(value, measurements.colours[name].error)
     return stated
+
+
+def _unmeasured_if_empty(magnitude: Measured) -> Measured:
+    """Return UNMEASURED for a column that no row has, so that it costs no time.
+
+    It keeps its place among the observables, so that no row's result depends on the rows that are read with it.
+    """
+    return UNMEASURED if magnitude.value is None or np.isnan(magnitude.value).all() else magnitude
 
 
 def _reddening(measurements: Measurements, ignore_zero_extinction: bool = False) -> Measured:
