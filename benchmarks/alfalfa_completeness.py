@@ -11,12 +11,12 @@ from hifrac.sky.crossmatch import NO_MATCH
 from hifrac.surveys.alfalfa import (
     KNEE_LOG_WIDTH,
     LINE_LOG_FLUX_AT_1_KMS,
+    MEDIAN_RMS_MJY,
     OWN_MASS_CORRECTION,
     detection_threshold,
     read_sources,
 )
-from hifrac.surveys.alfalfa_coverage import MEDIAN_RMS_MJY
-from hifrac.surveys.alfalfa_match import match_alfalfa
+from hifrac.surveys.matching import match_alfalfa
 
 FIT_RANGE_DEX = (-0.45, 0.35)
 
@@ -47,7 +47,7 @@ def fit_own_mass_correction() -> tuple[float, float]:
     for name in ("xgass", "resolve"):
         galaxies = survey(name).galaxies
         match, (threshold, softness_dex) = match_alfalfa(galaxies), detection_threshold(galaxies)
-        rows = validation_galaxies().mask(name) & match.fair & np.isfinite(galaxies.log_mhi)
+        rows = validation_galaxies().mask(name) & match.is_unbiased & np.isfinite(galaxies.log_mhi)
         sign = np.where(np.isfinite(match.log_mhi), 1, -1)
         parts.append(np.array([galaxies.log_mhi - threshold, softness_dex, sign, galaxies.distance_mpc / 100])[:, rows])
     excess_dex, softness_dex, sign, remoteness = np.hstack(parts)

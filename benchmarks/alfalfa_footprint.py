@@ -1,4 +1,4 @@
-"""Derive the table of strips in `hifrac.surveys.alfalfa_coverage` from the grid list and α.100.
+"""Derive the table of strips in `hifrac.surveys.alfalfa` from the grid list and α.100.
 
 Cubes overhang the sky that was scanned, and drifts end raggedly, where the noise rises. So each
 strip runs only between its outermost sources of ordinary noise, and never beyond its cubes.
@@ -6,9 +6,8 @@ strip runs only between its outermost sources of ordinary noise, and never beyon
 
 import numpy as np
 
-from hifrac.surveys.alfalfa import read_sources
-from hifrac.surveys.alfalfa_coverage import SEASON_BORDER_DEG, Strip, unwrapped
-from hifrac.surveys.download import fetch
+from hifrac.surveys.alfalfa import SEASON_BORDER_DEG, Strip, read_sources, unwrapped_ra
+from hifrac.surveys.downloads import fetch
 
 HALF_SPACING_DEG = 1.0
 # Nearer the border of a strip, a source may belong to a neighbour's cube.
@@ -18,10 +17,10 @@ ORDINARY_NOISE = 1.3
 
 def derive_strips() -> dict[int, tuple[Strip, Strip]]:
     names = fetch("alfalfa/gridlist_july2025.txt").read_text().split()
-    cube_ra = unwrapped(np.array([15 * int(name[:2]) + int(name[2:4]) / 4 for name in names]))
+    cube_ra = unwrapped_ra(np.array([15 * int(name[:2]) + int(name[2:4]) / 4 for name in names]))
     cube_dec = np.array([int(name[4:]) for name in names])
     sources = read_sources()
-    source_ra = unwrapped(sources.ra)
+    source_ra = unwrapped_ra(sources.ra)
 
     def strip(dec: int, spring: bool) -> Strip:
         cubes = cube_ra[(cube_dec == dec) & ((cube_ra > SEASON_BORDER_DEG) == spring)]

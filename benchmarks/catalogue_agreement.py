@@ -17,7 +17,7 @@ from hifrac.cosmology import LIGHT_SPEED_KMS
 from hifrac.galaxies.features import derive
 from hifrac.galaxies.flags import Flag
 from hifrac.sky.crossmatch import NO_MATCH
-from hifrac.surveys.photometric import CATALOGUES, SAME_GALAXY_ARCSEC, is_held_out, read
+from hifrac.surveys.calibration_catalogues import APERTURE_FILES, SAME_GALAXY_ARCSEC, is_held_out, read_photometry
 
 Inputs = dict[str, np.ndarray]
 
@@ -84,11 +84,11 @@ def _compared(first: Inputs, second: Inputs, like_columns: bool) -> np.ndarray:
 
 def agreement(catalogue: str, others: tuple[str, ...], like_columns: bool = True) -> Agreement:
     """Compare the predictions from every file of one catalogue with those from every file of the others."""
-    other_files = [file for other in others for file in CATALOGUES[other]]
+    other_files = [file for other in others for file in APERTURE_FILES[other]]
     compared = np.hstack(
         [
-            _compared(to_inputs(read(file)), to_inputs(read(other_file)), like_columns)
-            for file in CATALOGUES[catalogue]
+            _compared(to_inputs(read_photometry(file)), to_inputs(read_photometry(other_file)), like_columns)
+            for file in APERTURE_FILES[catalogue]
             for other_file in other_files
         ]
     )

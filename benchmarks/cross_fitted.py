@@ -9,7 +9,7 @@ from benchmarks.held_out import folds
 from hifrac.galaxies.measurements import Measurements
 from hifrac.models.mixture import Mixture
 from hifrac.models.model import Forecast, Model
-from hifrac.surveys.download import fetch
+from hifrac.surveys.downloads import fetch
 from hifrac.surveys.public import PUBLIC_SURVEYS
 from hifrac.surveys.training_set import load_training_set
 from hifrac.tables.source import open_catalog

@@ -9,7 +9,7 @@ from scipy import stats
 import hifrac
 from benchmarks.held_out import folds, survey
 from benchmarks.markdown import run_parts, show
-from hifrac.surveys.download import fetch
+from hifrac.surveys.downloads import fetch
 from hifrac.surveys.training_set import load_training_set
 from hifrac.validation.deficiency import DEFAULT_CAP_DEX, LOOKS_POOR_DEX, censored_mean
 from hifrac.validation.expected_mass import (

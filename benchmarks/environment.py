@@ -17,7 +17,7 @@ from hifrac.galaxies.measurements import Measurements
 from hifrac.models.model import Model
 from hifrac.sky.maps import LARGEST_ENVIRONMENT_ERROR, shipped_map, sky_cell
 from hifrac.sky.positions import unit_vectors
-from hifrac.surveys.nearby_groups import read_2mpp, read_measured_groups
+from hifrac.surveys.calibration_catalogues import read_2mpp, read_measured_groups
 from hifrac.validation.scores import detection_chance
 
 # Ranges of RA, which split Virgo down the middle. Choices were made on the first, with Abell 1367.

@@ -19,7 +19,7 @@ from benchmarks.speed.measure import HIFRAC, in_new_process
 from hifrac.galaxies.line import beams_covered
 from hifrac.observing.instruments import TARGETED_SNR, Telescope, load_telescope
 from hifrac.sky.positions import chord, unit_vectors
-from hifrac.surveys.download import fetch
+from hifrac.surveys.downloads import fetch
 from hifrac.tables.source import open_catalog
 
 CLUSTER_FILE = "nsa/A2052_NSAmastertable.fits"

@@ -17,7 +17,7 @@ from hifrac.fitting.recipe import Recipe, read_recipe
 from hifrac.galaxies.measurements import Measurements
 from hifrac.models.model import Model
 from hifrac.models.model_file import read_model_file
-from hifrac.surveys.download import cache_folder
+from hifrac.surveys.downloads import cache_folder
 from hifrac.surveys.survey import Survey
 from hifrac.surveys.training_set import load_training_set
 from hifrac.validation.rebuild import fit_recipe

@@ -14,10 +14,9 @@ from benchmarks.shared_galaxies import same_galaxies
 from hifrac.cosmology import LIGHT_SPEED_KMS
 from hifrac.sky.crossmatch import NO_MATCH, Candidates, crossmatch, log_bayes_factor, pairs_within
 from hifrac.sky.positions import angle_arcsec, unit_vectors
-from hifrac.surveys.alfalfa import AlfalfaSources, read_sources
-from hifrac.surveys.alfalfa_coverage import SEASON_BORDER_DEG, unwrapped
-from hifrac.surveys.alfalfa_match import alfalfa_positions, centroid_sigma_arcsec
-from hifrac.surveys.download import fetch
+from hifrac.surveys.alfalfa import SEASON_BORDER_DEG, AlfalfaSources, read_sources, unwrapped_ra
+from hifrac.surveys.downloads import fetch
+from hifrac.surveys.matching import alfalfa_positions, centroid_sigma_arcsec
 
 Places = tuple[np.ndarray, np.ndarray, np.ndarray]  # ra, dec, cz_kms
 TRUTH_RADIUS_ARCSEC = 10.0
@@ -79,7 +78,7 @@ def reliability(found: Candidates, truth: np.ndarray) -> list[tuple[float, float
 
 def fit_centroid_errors(sources: AlfalfaSources) -> np.ndarray:
     """The three constants of `centroid_sigma_arcsec` and its wide component."""
-    rows = np.isfinite(sources.optical_ra) & (unwrapped(sources.ra) < SEASON_BORDER_DEG)
+    rows = np.isfinite(sources.optical_ra) & (unwrapped_ra(sources.ra) < SEASON_BORDER_DEG)
     chords = unit_vectors(sources.ra, sources.dec) - unit_vectors(sources.optical_ra, sources.optical_dec)
     offset = angle_arcsec(np.linalg.norm(chords[rows], axis=1))
 

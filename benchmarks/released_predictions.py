@@ -5,7 +5,7 @@ from pyarrow import csv
 
 from hifrac.models.mixture import Mixture
 from hifrac.report.scores import scores_table
-from hifrac.surveys.download import fetch
+from hifrac.surveys.downloads import fetch
 from hifrac.validation.scores import score_galaxies
 from hifrac.validation.summary import summarise
 

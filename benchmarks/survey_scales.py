@@ -10,7 +10,7 @@ from hifrac.catalogues.boundary import to_inputs
 from hifrac.cosmology import LIGHT_SPEED_KMS
 from hifrac.galaxies.features import FEATURES
 from hifrac.sky.crossmatch import NO_MATCH
-from hifrac.surveys.photometric import CATALOGUES, SGA_NGC, read
+from hifrac.surveys.calibration_catalogues import APERTURE_FILES, SGA_NGC, read_photometry
 from hifrac.surveys.training_set import load_training_set
 
 LEAST_SHARED = 20
@@ -33,9 +33,9 @@ def shared_galaxies() -> None:
 
 def diameters() -> None:
     """Two catalogues have no D25 of their own, and their readers scale another diameter."""
-    leda, rows = to_inputs(read(CATALOGUES["hyperleda"][0])), []
-    for name in (SGA_NGC, *CATALOGUES["lvg"]):
-        ours = to_inputs(read(name))
+    leda, rows = to_inputs(read_photometry(APERTURE_FILES["hyperleda"][0])), []
+    for name in (SGA_NGC, *APERTURE_FILES["lvg"]):
+        ours = to_inputs(read_photometry(name))
         partner = same_galaxies(*((one["ra"], one["dec"], one["redshift"] * LIGHT_SPEED_KMS) for one in (ours, leda)))
         ratio = (ours["d25_arcsec"] / leda["d25_arcsec"][partner])[partner != NO_MATCH]
         low, median, high = np.nanquantile(ratio, [0.16, 0.5, 0.84])

@@ -16,9 +16,9 @@ from hifrac.fitting.spectra import kcorrect_templates, resample_as_f_nu
 from hifrac.galaxies.bands import USUAL_FILTERS
 from hifrac.galaxies.measurements import Measurements
 from hifrac.models.mixture import Mixture
-from hifrac.surveys.download import fetch
-from hifrac.surveys.photometric import ATLAS_FIELDS
-from hifrac.surveys.survey import read_survey
+from hifrac.surveys.calibration_catalogues import ATLAS_FIELDS
+from hifrac.surveys.downloads import fetch
+from hifrac.surveys.public import read_survey
 from hifrac.surveys.training_set import load_training_set
 from hifrac.validation.summary import paired_difference
 

@@ -2,7 +2,7 @@
 
 from hifrac.fitting.group_map import as_safetensors, fit_group_map
 from hifrac.sky.maps import SHIPPED_MAP
-from hifrac.surveys.nearby_groups import read_2mpp, read_measured_groups
+from hifrac.surveys.calibration_catalogues import read_2mpp, read_measured_groups
 
 if __name__ == "__main__":
     groups = fit_group_map(*read_2mpp(), read_measured_groups())

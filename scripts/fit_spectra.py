@@ -1,7 +1,7 @@
 """Refit the shipped model of galaxy spectra and apertures, from the public catalogues. Then rebuild the models."""
 
 from hifrac.galaxies.k_correction import REST_FRAME, SHIPPED_SPECTRA
-from hifrac.surveys.photometric import PIVOT_G_R, fit_spectra
+from hifrac.surveys.calibration_catalogues import PIVOT_G_R, fit_spectra
 
 if __name__ == "__main__":
     spectra, n_pairs = fit_spectra()

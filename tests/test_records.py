@@ -19,8 +19,8 @@ from hifrac.observing.stack_findings import STACK_COLUMNS
 from hifrac.observing.stack_sums import WEIGHTINGS
 from hifrac.observing.targets import RANKINGS
 from hifrac.report.folder import TABLE_FORMATS
-from hifrac.surveys.counterparts import MatchFlag
-from hifrac.surveys.outputs import ALFALFA_COLUMNS, HI_CATALOG_COLUMNS
+from hifrac.surveys.hi_records import MatchFlag
+from hifrac.surveys.matched_tables import ALFALFA_COLUMNS, HI_CATALOG_COLUMNS
 from hifrac.surveys.public import PUBLIC_SURVEYS
 from hifrac.tables.new_columns import Flags
 from hifrac.totals.findings import CENSUS_COLUMNS

@@ -11,8 +11,8 @@ from hifrac.galaxies.flags import Flag
 from hifrac.galaxies.k_correction import colour_at
 from hifrac.galaxies.photometry import photometric_log_mstar
 from hifrac.models.model import Model
-from hifrac.surveys.download import fetch
-from hifrac.surveys.survey import read_survey
+from hifrac.surveys.downloads import fetch
+from hifrac.surveys.public import read_survey
 from hifrac.surveys.training_set import load_training_set
 
 GRID_LOG_MSTAR = np.arange(8.0, 11.3, 0.25)

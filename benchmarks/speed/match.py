@@ -15,7 +15,7 @@ from benchmarks.speed.measure import HIFRAC, in_new_process, least_seconds
 from hifrac.cosmology import LIGHT_SPEED_KMS
 from hifrac.sky.crossmatch import crossmatch
 from hifrac.surveys.alfalfa import AlfalfaSources, read_sources
-from hifrac.surveys.alfalfa_match import alfalfa_positions
+from hifrac.surveys.matching import alfalfa_positions
 
 N_GALAXIES = 1_000_000
 

@@ -20,7 +20,7 @@ from benchmarks.speed.training import paper_task
 from hifrac.galaxies.features import derive
 from hifrac.models.inference import GalaxyArrays, compute_mean_and_std, run_compiled
 from hifrac.models.output_columns import PREDICTION_COLUMNS
-from hifrac.surveys.survey import read_survey
+from hifrac.surveys.public import read_survey
 
 SIZES = (1, 10**3, 10**6, 10**7)
 PYARROW = {"parquet": (parquet.read_table, parquet.write_table), "csv": (csv.read_csv, csv.write_csv)}

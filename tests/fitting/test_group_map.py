@@ -8,7 +8,7 @@ from hifrac.fitting import group_map
 from hifrac.fitting.group_map import SUN_ABSMAG_K, MeasuredGroups, redshift_distance_mpc
 from hifrac.sky.maps import NO_GROUP, SHIPPED_MAP
 from hifrac.sky.positions import unit_vectors
-from hifrac.surveys.nearby_groups import read_2mpp, read_measured_groups
+from hifrac.surveys.calibration_catalogues import read_2mpp, read_measured_groups
 
 # RA, Dec and velocity. The survey is deep south of the equator.
 CLUSTERS = np.array([(20, -40, 5000), (160, -20, 11_000), (200, 40, 7000), (350, -50, 2000)])

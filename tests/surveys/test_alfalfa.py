@@ -11,9 +11,8 @@ from hifrac.catalogues.boundary import to_measurements
 from hifrac.galaxies import line as hi
 from hifrac.galaxies.features import derive
 from hifrac.sky.crossmatch import crossmatch
-from hifrac.surveys import alfalfa, alfalfa_coverage
-from hifrac.surveys.alfalfa_match import alfalfa_positions, match_alfalfa
-from hifrac.surveys.hi_records import Status
+from hifrac.surveys import alfalfa
+from hifrac.surveys.matching import alfalfa_positions, match_alfalfa
 
 
 def galaxies(**columns):
@@ -50,13 +49,13 @@ def test_footprint_has_its_notches_and_crosses_ra_zero():
         (np.nan, 5),
         (5, np.nan),
     ]
-    assert alfalfa_coverage.in_footprint(*np.transpose(inside)).all()
-    assert not alfalfa_coverage.in_footprint(*np.transpose(outside)).any()
+    assert alfalfa.in_footprint(*np.transpose(inside)).all()
+    assert not alfalfa.in_footprint(*np.transpose(outside)).any()
 
 
 def test_band_leaves_out_the_milky_way_and_the_radar():
     cz_kms = np.array([-300, 1000, 14_900, -2500, 0, 15_600, 17_000, 30_000, np.nan])
-    assert alfalfa_coverage.observed(180, 10, cz_kms).tolist() == [True] * 3 + [False] * 6
+    assert alfalfa.was_observed(180, 10, cz_kms).tolist() == [True] * 3 + [False] * 6
 
 
 @pytest.fixture
@@ -114,8 +113,8 @@ def test_formulas_reproduce_the_catalogue(sources):
 
 
 def test_strips_come_from_the_grid_list_and_hold_the_sources(sources):
-    assert alfalfa_footprint.derive_strips() == alfalfa_coverage.STRIPS
-    assert alfalfa_coverage.in_footprint(sources.ra, sources.dec).mean() > 0.98
+    assert alfalfa_footprint.derive_strips() == alfalfa.STRIPS
+    assert alfalfa.in_footprint(sources.ra, sources.dec).mean() > 0.98
 
 
 def test_threshold_forecasts_which_xgass_galaxies_alfalfa_lists(real_data, sources):
@@ -124,9 +123,9 @@ def test_threshold_forecasts_which_xgass_galaxies_alfalfa_lists(real_data, sourc
     found = match_alfalfa(
         derive(to_measurements({ours: np.array(xgass[theirs], float) for ours, theirs in names.items()})), sources
     )
-    rows = found.fair & (xgass["HIconf_flag"] < 1)
+    rows = found.is_unbiased & (xgass["HIconf_flag"] < 1)
     forecast = norm.cdf(xgass["lgMHI"][rows], found.log_mhi_limit[rows], found.softness_dex[rows])
-    assert forecast.mean() == pytest.approx(np.mean(found.status[rows] == Status.DETECTED), abs=0.06)
+    assert forecast.mean() == pytest.approx(np.mean(found.detected[rows]), abs=0.06)
 
 
 def test_centroids_beat_the_nearest_neighbour_on_eco_and_are_calibrated(sources):

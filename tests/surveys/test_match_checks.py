@@ -9,6 +9,10 @@ def noise(sigma, seed=0):
     return np.random.default_rng(seed).normal(0, sigma, 600)
 
 
+def errors_in_arcsec(error):
+    return {"ra_err [arcsec]": error, "dec_err [arcsec]": error}
+
+
 def in_b1950(table):
     old = SkyCoord(table.ra.to_numpy(), table.dec.to_numpy(), unit="deg").fk4
     return table.assign(ra=old.ra.deg, dec=old.dec.deg)
@@ -60,9 +64,9 @@ def test_blue_galaxies_that_are_nowhere_detected_stop_it_with_no_hypothesis_to_t
 @pytest.mark.parametrize(
     ("changes", "message", "remedy"),
     [
-        ({"z": noise(0.005)}, r"photometric.*--redshift-error 0\.00[456]", {"redshift_error": 0.005}),
+        ({"z": noise(0.005)}, r"photometric.*`redshift_error=0\.00[456]", {"redshift_error": 0.005}),
         ({"z": 0.005}, "another frame", None),
-        ({"ra": noise(0.005), "dec": noise(0.005, 1)}, "rougher.*--galaxy-error [12][0-9]", {"galaxy_error": 18}),
+        ({"ra": noise(0.005), "dec": noise(0.005, 1)}, "rougher.*`galaxy_error=[12][0-9]", {"galaxy_error": 18}),
     ],
 )
 def test_undeclared_errors_stop_it_and_are_measured(sky, changes, message, remedy):
@@ -80,8 +84,8 @@ def test_undeclared_errors_stop_it_and_are_measured(sky, changes, message, remed
         lambda t: t.round({"ra": 1, "dec": 1}),
         lambda t: t.assign(ra=(t.ra * 40).round() / 40, dec=((t.dec * 60).round() / 60).round(5)),
         lambda t: t.assign(ra=t.ra + noise(0.008), dec=t.dec + noise(0.008, 1), ra_err=0.008, dec_err=0.008),
-        lambda t: t.assign(ra=t.ra + noise(0.008), dec=t.dec + noise(0.008, 1), ra_err=30, dec_err=30),
-        lambda t: t.assign(ra_err=0.1, dec_err=0.1),
+        lambda t: t.assign(ra=t.ra + noise(0.008), dec=t.dec + noise(0.008, 1), **errors_in_arcsec(30)),
+        lambda t: t.assign(**errors_in_arcsec(0.1)),
         lambda t: t.assign(z=t.z + noise(0.001), z_err=0.001),
     ],
 )
@@ -89,6 +93,21 @@ def test_declared_errors_and_rounding_lose_no_detection(sky, rough):
     matched = hifrac.match(rough(sky))
     assert (matched.alfalfa_agc == sky.index).fillna(False).astype(bool).equals(sky.seen)
     assert matched.log_mhi_limit.notna().mean() > 0.9
+
+
+@pytest.mark.parametrize("error", [0.1, 30])
+def test_position_errors_too_large_for_degrees_need_a_unit(cli, sky, tmp_path, error):
+    table = sky.assign(e_RA=error, e_Dec=error)
+    table.to_csv(tmp_path / "in.csv", index=False)
+    refused = cli("match", tmp_path / "in.csv", "-o", tmp_path / "out.csv")
+    assert refused.status == 2
+    assert "--column 'ra_err=e_RA [arcsec]' --column 'dec_err=e_Dec [arcsec]'" in refused.err
+
+    in_arcsec = hifrac.match(table, columns={"ra_err": "e_RA [arcsec]", "dec_err": "e_Dec [arcsec]"})
+    declared = hifrac.match(sky.assign(**errors_in_arcsec(error)))
+    assert in_arcsec.match_probability.equals(declared.match_probability)
+    in_degrees = hifrac.match(table, columns={"ra_err": "e_RA [deg]", "dec_err": "e_Dec [deg]"})
+    assert in_degrees.match_flags.str.contains("rough_position").all()
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,8 @@ import pytest
 import hifrac
 from hifrac.catalogues.boundary import to_measurements
 from hifrac.galaxies.flags import Flag
-from hifrac.surveys.join import galaxy_numbers
 from hifrac.surveys.survey import Survey
-from hifrac.surveys.training_set import TrainingSet, load_training_set
+from hifrac.surveys.training_set import TrainingSet, assign_galaxy_ids, load_training_set
 from hifrac.validation.scores import score_galaxies
 from hifrac.validation.summary import summarise
 
@@ -25,7 +24,7 @@ def joined():
         simulated("blind", [20, 30, 40], detections_only=True, log_mhi=9.7, axis_ratio=0.4),
     ]
     names = [survey.name for survey in surveys]
-    return TrainingSet(*(dict(zip(names, part, strict=True)) for part in (surveys, galaxy_numbers(surveys))))
+    return TrainingSet(*(dict(zip(names, part, strict=True)) for part in (surveys, assign_galaxy_ids(surveys))))
 
 
 def test_a_galaxy_counts_once_with_the_first_surveys_outcome(joined):

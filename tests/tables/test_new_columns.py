@@ -3,7 +3,7 @@ import pytest
 
 from hifrac.models.output_columns import PREDICTION_COLUMNS
 from hifrac.observing.plan_table import PLAN_COLUMNS
-from hifrac.surveys.outputs import ALFALFA_COLUMNS, HI_CATALOG_COLUMNS
+from hifrac.surveys.matched_tables import ALFALFA_COLUMNS, HI_CATALOG_COLUMNS
 from tests.tables.samples import NEW, OURS
 
 

@@ -159,13 +159,13 @@ def test_another_catalogues_masses_and_limits_move_to_our_distance():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "needs --position-error"),
+        ({}, "needs `position_error=`"),
         ({"position_error": -1}, "above 0"),
         ({"position_error": float("nan")}, "above 0"),
         ({"position_error": "sgima"}, "no column sgima"),
         ({"position_error": "S"}, "should be in arcsec"),
-        ({"position_error": 30, "beam": 0}, "--beam takes"),
-        ({"position_error": 30, "galaxy_error": -1}, "--galaxy-error takes"),
+        ({"position_error": 30, "beam": 0}, "`beam=` takes"),
+        ({"position_error": 30, "galaxy_error": -1}, "`galaxy_error=` takes"),
         ({"position_error": 30, "hi_columns": {"ra": "nowhere"}}, "In the HI catalogue"),
         ({"position_error": 30, "centroids": True}, "ALFALFA only"),
         ({"position_error": 30, "hi_catalog": None}, "give one too"),

@@ -8,7 +8,7 @@ import hifrac
 from benchmarks.simulated import skyserver_table
 from hifrac.fitting.direct_fits import AdaptingLearner
 from hifrac.galaxies.line import flux_from_log_mhi, log_mhi_from_flux
-from hifrac.surveys.own import StatedDepth
+from hifrac.surveys.survey import StatedDepth
 from hifrac.validation.scores import score_galaxies
 from hifrac.validation.summary import summarise
 from hifrac.validation.training import pool_surveys, read_training_catalog

@@ -20,7 +20,8 @@ from hifrac.galaxies.features import Galaxies
 from hifrac.galaxies.line import FluxLimit, detectable_mass
 from hifrac.settings import Settings, find_settings, read_yaml, validated
 from hifrac.sky.positions import unit_vectors
-from hifrac.surveys import alfalfa, alfalfa_coverage
+from hifrac.surveys import alfalfa
+from hifrac.surveys.alfalfa import BAND_START_KMS, MEDIAN_RMS_MJY, RADAR_START_KMS, in_footprint
 
 _PRESETS = Path(__file__).with_name("presets")
 TELESCOPES = dict(sorted((path.stem, path) for path in _PRESETS.glob("telescopes/*.yaml")))
@@ -250,13 +251,13 @@ class Alfalfa(FixedDepth):
     """ALFALFA, whose footprint and completeness are measured from its catalogue. Other surveys' are nominal."""
 
     measured: Literal["alfalfa"]
-    rms_mjy: _Positive = alfalfa_coverage.MEDIAN_RMS_MJY
+    rms_mjy: _Positive = MEDIAN_RMS_MJY
     beam_arcmin: _Positive = alfalfa.BEAM_ARCSEC / 60
-    band_mhz: _FrequencyRange = (line_mhz(ALFALFA_BAND_END_KMS), line_mhz(alfalfa_coverage.BAND_START_KMS))
-    interference_mhz: tuple[_FrequencyRange, ...] = ((band_mhz[0], line_mhz(alfalfa_coverage.RADAR_START_KMS)),)
+    band_mhz: _FrequencyRange = (line_mhz(ALFALFA_BAND_END_KMS), line_mhz(BAND_START_KMS))
+    interference_mhz: tuple[_FrequencyRange, ...] = ((band_mhz[0], line_mhz(RADAR_START_KMS)),)
 
     def covers(self, ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
-        return alfalfa_coverage.in_footprint(ra, dec)
+        return in_footprint(ra, dec)
 
     def threshold(self, galaxies: Galaxies) -> Threshold:
         return alfalfa.detection_threshold(galaxies)

@@ -14,7 +14,7 @@ from hifrac.cosmology import velocity_kms
 from hifrac.galaxies.flags import Flag
 from hifrac.observing.instruments import Instrument, line_mhz
 from hifrac.sky.positions import angle_arcsec, chord, unit_vectors
-from hifrac.surveys.alfalfa_coverage import MILKY_WAY_KMS
+from hifrac.surveys.alfalfa import MILKY_WAY_KMS
 from hifrac.tables.new_columns import Flags
 from hifrac.threads import worker_threads
 from hifrac.totals.posterior import HIPosterior, ModelledCatalog

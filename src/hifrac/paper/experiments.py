@@ -33,7 +33,7 @@ from hifrac.paper.config import TARGET, Config, ModelSettings, NoiseSettings
 from hifrac.paper.learners import FeaturesAndTarget, FittedLearner, LearningCurves, TrainingTask, fit_learner
 from hifrac.paper.sample import DURBALA_FILES, ArraysByName, PaperSample, with_noise
 from hifrac.progress import Advance, notes, track
-from hifrac.surveys.public_files import PUBLIC_FILES
+from hifrac.surveys.downloads import PUBLIC_FILES
 from hifrac.tables.atomic import atomic_path
 from hifrac.threads import thread_pool, worker_threads
 from hifrac.validation.scores import GalaxyScores, score_galaxies

@@ -24,8 +24,8 @@ from hifrac.paper.search import search_hyperparameters
 from hifrac.progress import notes
 from hifrac.report.folder import file_hashes, staged_report
 from hifrac.report.page import PageTable, Section, Verbatim, write_page
+from hifrac.surveys.downloads import PUBLIC_FILES
 from hifrac.surveys.public import PUBLIC_SURVEYS
-from hifrac.surveys.public_files import PUBLIC_FILES
 from hifrac.tables.atomic import Staging, remove_partial_files
 from hifrac.tables.writing import write_table
 from hifrac.threads import worker_threads

@@ -28,12 +28,12 @@ from hifrac.paper.config import (
     Config,
 )
 from hifrac.sky.healpix import pixel_centres, pixel_of, pixel_outlines, pixels_in_box
-from hifrac.surveys import durbala
+from hifrac.surveys.public import DURBALA_README, DURBALA_TABLES, read_durbala_table
 from hifrac.validation.splits import Split, random_split
 
 ArraysByName = dict[str, np.ndarray]
 
-DURBALA_FILES = (durbala.README, *durbala.TABLES)
+DURBALA_FILES = (DURBALA_README, *DURBALA_TABLES)
 # A split with fewer galaxies than this is too small to fit or to score.
 MIN_SPLIT_ROWS = 30
 # Added noise must not make a galaxy flatter than any in the catalogue.
@@ -44,7 +44,7 @@ def load_paper_sample(config: Config) -> "PaperSample":
     """Read Durbala's catalogue, which is downloaded on first use, and split it as the configuration says."""
     columns = {
         name: np.asarray(column.filled(np.nan) if np.ma.is_masked(column) else column)
-        for name, column in durbala.read_table().items()
+        for name, column in read_durbala_table().items()
     }
     columns[PROXY] = surface_brightness_proxy(columns)
     sample = PaperSample.build(columns, config)

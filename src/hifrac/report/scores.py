@@ -35,8 +35,7 @@ from hifrac.report.style import (
     save_figure,
     styled,
 )
-from hifrac.surveys.own import describe_survey
-from hifrac.surveys.survey import Survey
+from hifrac.surveys.survey import Survey, describe_survey
 from hifrac.tables.writing import write_table
 from hifrac.validation.scores import DetectionCheck, GalaxyScores, SurveyScores
 from hifrac.validation.summary import (

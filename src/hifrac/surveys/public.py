@@ -1,147 +1,211 @@
-"""The public surveys that the shipped models learn from: one record and one reader for each."""
+"""The public surveys that the shipped models learn from: a reader for each, and at the end the list of them.
+
+They are of three kinds: samples with HI data of their own, optical samples that are matched to ALFALFA here, and
+ALFALFA's own detections. In the first two, no galaxy may have HI data because of what that data showed.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
+from pyarrow import csv
 
+from hifrac.catalogues.boundary import to_inputs, to_measurements
 from hifrac.catalogues.loading import load_catalog
 from hifrac.galaxies.features import derive
+from hifrac.galaxies.line import log_mhi_from_flux
 from hifrac.galaxies.measurements import Measurements
 from hifrac.models.model_file import ModelFile
-from hifrac.surveys import alfalfa, durbala
-from hifrac.surveys.alfalfa_match import match_alfalfa
-from hifrac.surveys.download import fetch
-from hifrac.surveys.survey import Survey, read_survey, with_hi
+from hifrac.surveys.alfalfa import ALPHA_100_FILE, detection_threshold, read_sources, was_observed
+from hifrac.surveys.downloads import fetch
+from hifrac.surveys.matching import match_alfalfa
+from hifrac.surveys.survey import Survey, with_hi
+from hifrac.tables.memory import Catalog
+
+if TYPE_CHECKING:
+    from astropy.table import Table
 
 # xGASS gives no errors. This is about Arecibo's flux calibration.
 XGASS_ERROR_DEX = 0.05
-# Telescopes differ by this much in flux, and authors in what they call a limit.
-COMPILED_ERROR_DEX, COMPILED_SOFTNESS_DEX = 0.08, 0.1
+# In a compilation, telescopes differ by this much in flux, and authors by this much in what they call a limit.
+COMPILATION_ERROR_DEX = 0.08
+COMPILATION_SOFTNESS_DEX = 0.1
+# A nearby galaxy brighter than these has an optical redshift, whatever its HI.
+EVCC_COMPLETE_MAG_R = 14.5
+HYPERLEDA_COMPLETE_MAG_B = 14.5
+
 DUSTPEDIA_FILES = (
     "dustpedia/DustPedia_Aperture_Photometry_2.2.csv",
     "dustpedia/DustPedia_HyperLEDA_Herschel.csv",
     "dustpedia/dustpedia_HI.csv",
 )
-HYPERLEDA_FILE = "virgo/hyperleda-finn-24Feb20.csv"
-# A nearby galaxy brighter than these has an optical redshift, whatever its HI.
-EVCC_COMPLETE_MAG_R, HYPERLEDA_COMPLETE_MAG_B = 14.5, 14.5
+DURBALA_README = "durbala2020/ReadMe"
+DURBALA_TABLES = ("durbala2020/table1.dat.gz", "durbala2020/table2.dat.gz")
+ALPHA_40_FILE = "alfalfa/a40.datafile3.csv"
 
 
 @dataclass(frozen=True)
 class PublicSurvey:
-    """`read` takes the name, which is the one that recipes use, and the first of the `files`."""
+    """A public survey's files, and how to read them."""
 
-    name: str
+    name: str  # as recipes give it
     files: tuple[str, ...]  # keys of PUBLIC_FILES
-    read: Callable[[str, Path], Survey]
-    catalogue: str = ""  # the title under which a user's copy is recognised
+    read: Callable[[str, Path], Survey]  # takes the name, and the path of the first file
+    title: str = ""  # under which a user's copy of its catalogue is recognised
 
     def load(self) -> Survey:
         return self.read(self.name, fetch(self.files[0]))
 
 
-def _xgass(name: str, path: Path) -> Survey:
-    """Catinella et al. 2018: selected by stellar mass alone, and observed down to a low gas fraction."""
+def read_survey(catalog: Catalog, raw: tuple[str, ...] = ()) -> Measurements:
+    """Return a survey's measurements, read just as a user's copy would be, with the `raw` columns as they stand."""
+    return load_catalog(catalog, raw=raw, quiet=True).measurements
+
+
+def _read_xgass(name: str, path: Path) -> Survey:
+    """Read xGASS (Catinella et al. 2018): selected by stellar mass alone, and observed down to a low gas fraction."""
     measurements = read_survey(path, raw=("HIconf_flag",))
     galaxies = derive(measurements)
     confused = measurements.extra_columns["HIconf_flag"] == 1
     # Leaving confused detections out would select on the outcome. The beam's total is a limit on each.
     log_mhi = np.where(confused, np.nan, galaxies.log_mhi)
     limit = np.where(confused, galaxies.log_mhi, galaxies.log_mhi_limit)
-    return Survey(name, with_hi(measurements, log_mhi, XGASS_ERROR_DEX, limit), 0.0, ~confused)
+    return Survey(name, with_hi(measurements, log_mhi, XGASS_ERROR_DEX, limit), softness_dex=0.0, scored=~confused)
 
 
-def _resolve(name: str, path: Path) -> Survey:
-    """Eckert et al. 2015, Stark et al. 2016: a complete volume, down to dwarfs, with deep HI data."""
+def _read_resolve(name: str, path: Path) -> Survey:
+    """Read RESOLVE (Eckert et al. 2015, Stark et al. 2016): a complete volume, down to dwarfs, with deep HI data."""
     measurements = read_survey(path, raw=("confused",))
     galaxies = derive(measurements)
     confused = measurements.extra_columns["confused"] == 1
-    has_hi = np.isfinite(galaxies.log_mhi) | np.isfinite(galaxies.log_mhi_limit)
-    scored = has_hi & ~confused & _has_magnitude(measurements, "g") & _has_magnitude(measurements, "i")
-    return Survey(
-        name, with_hi(measurements, galaxies.log_mhi, galaxies.log_mhi_err, galaxies.log_mhi_limit), 0.0, scored
-    )
+    scored = (np.isfinite(galaxies.log_mhi) | np.isfinite(galaxies.log_mhi_limit)) & ~confused
+    for band in "g", "i":
+        scored &= np.isfinite(measurements.filled(measurements.magnitudes[band].value))
+    measurements = with_hi(measurements, galaxies.log_mhi, galaxies.log_mhi_err, galaxies.log_mhi_limit)
+    return Survey(name, measurements, softness_dex=0.0, scored=scored)
 
 
-def _has_magnitude(measurements: Measurements, band: str) -> np.ndarray:
-    return np.isfinite(measurements.filled(measurements.magnitudes[band].value))
+def _read_dustpedia(name: str, _: Path) -> Survey:
+    """Read DustPedia (Clark et al. 2018, De Vis et al. 2019): large galaxies of every type that Herschel observed."""
+    photometry, basic_data, hi = (load_catalog(fetch(file), need=(), quiet=True) for file in DUSTPEDIA_FILES)
+    table = photometry.select(photometry.schema.names)
+    for other in basic_data, hi:
+        key, *columns = other.schema.names
+        new_columns = [column for column in columns if column.lower() not in map(str.lower, table.schema.names)]
+        table = table.join(other.select([key, *new_columns]), "name", key, use_threads=False)
+    return _read_compilation(name, table.sort_by("name"))
 
 
-def _from_the_literature(name: str, measurements: Measurements) -> Survey:
-    """A compilation of nearby galaxies, whose HI data come from many telescopes."""
+def _read_compilation(name: str, catalog: Catalog) -> Survey:
+    """Read a compilation of nearby galaxies, whose HI data come from many telescopes."""
+    measurements = read_survey(catalog)
     galaxies = derive(measurements)
-    error = np.fmax(galaxies.log_mhi_err, COMPILED_ERROR_DEX)
+    error = np.fmax(galaxies.log_mhi_err, COMPILATION_ERROR_DEX)
     has_hi = np.isfinite(galaxies.log_mhi) | np.isfinite(galaxies.log_mhi_limit)
     measurements = with_hi(measurements, galaxies.log_mhi, error, galaxies.log_mhi_limit)
-    return Survey(name, measurements, COMPILED_SOFTNESS_DEX, has_hi & np.isfinite(galaxies.log_mstar))
+    return Survey(name, measurements, COMPILATION_SOFTNESS_DEX, scored=has_hi & np.isfinite(galaxies.log_mstar))
 
 
-def _dustpedia(name: str, _: Path) -> Survey:
-    """Clark et al. 2018, De Vis et al. 2019: large galaxies of every type that Herschel observed."""
-    photometry, basic, hi = (load_catalog(fetch(file), need=(), quiet=True) for file in DUSTPEDIA_FILES)
-    table = photometry.select(photometry.schema.names)
-    for other in basic, hi:
-        key, *names = other.schema.names
-        wanted = [column for column in names if column.lower() not in map(str.lower, table.schema.names)]
-        table = table.join(other.select([key, *wanted]), "name", key, use_threads=False)
-    return _from_the_literature(name, read_survey(table.sort_by("name")))
+def _read_optical(name: str, catalog: Catalog, is_optically_selected: np.ndarray | bool = True) -> Survey:
+    """Read an optical sample, and take its HI data from ALFALFA.
 
-
-def _local_volume(name: str, path: Path) -> Survey:
-    """Karachentsev et al. 2013: every known galaxy within about 11 Mpc, most of them dwarfs."""
-    return _from_the_literature(name, read_survey(path))
-
-
-def _with_alfalfa(name: str, measurements: Measurements, is_optical: np.ndarray | bool = True) -> Survey:
-    """Rows that HI may have brought into the sample compete for its sources, but get no HI data."""
+    Rows that their HI may have brought into the sample compete for ALFALFA's sources, but get no HI data.
+    """
+    measurements = read_survey(catalog)
     match = match_alfalfa(derive(measurements))
-    fair = match.fair & is_optical
-    log_mhi, limit = (np.where(fair, part, np.nan) for part in (match.log_mhi, match.log_mhi_limit))
-    return Survey(name, with_hi(measurements, log_mhi, match.log_mhi_err, limit), match.softness_dex, fair)
+    scored = match.is_unbiased & is_optically_selected
+    log_mhi = np.where(scored, match.log_mhi, np.nan)
+    limit = np.where(scored, match.log_mhi_limit, np.nan)
+    return Survey(name, with_hi(measurements, log_mhi, match.log_mhi_err, limit), match.softness_dex, scored)
 
 
-def _matched_to_alfalfa(name: str, path: Path) -> Survey:
-    """An optically selected sample with no HI data of its own."""
-    return _with_alfalfa(name, read_survey(path))
-
-
-def _evcc(name: str, path: Path) -> Survey:
-    """Kim et al. 2014: Virgo and its outskirts. A faint galaxy with no SDSS spectrum may owe its redshift to HI."""
+def _read_evcc(name: str, path: Path) -> Survey:
+    """Read the EVCC (Kim et al. 2014): Virgo and its outskirts."""
     from astropy.table import Table
 
     table = Table.read(path, format="ascii.cds", readme=str(fetch("evcc/ReadMe")))
-    return _with_alfalfa(name, read_survey(table), ~table["cz"].mask | np.asarray(table["rmag"] < EVCC_COMPLETE_MAG_R))
+    # A faint galaxy with no SDSS spectrum may owe its redshift to HI.
+    return _read_optical(name, table, ~table["cz"].mask | np.asarray(table["rmag"] < EVCC_COMPLETE_MAG_R))
 
 
-def _hyperleda(name: str, path: Path) -> Survey:
-    """Makarov et al. 2014: the bright galaxies, of every type. Its own HI has no limits, so ALFALFA's is used."""
-    survey = _with_alfalfa(name, read_survey(path))
-    bright = survey.measurements.filled(survey.measurements.magnitudes["b"].value) < HYPERLEDA_COMPLETE_MAG_B
-    return Survey(name, survey.rows(bright), np.asarray(survey.softness_dex)[bright], survey.scored[bright])
+def _read_hyperleda(name: str, path: Path) -> Survey:
+    """Read HyperLeda's bright galaxies (Makarov et al. 2014). Its own HI has no limits, so ALFALFA's is used."""
+    survey = _read_optical(name, path)
+    measurements = survey.measurements
+    bright = measurements.filled(measurements.magnitudes["b"].value) < HYPERLEDA_COMPLETE_MAG_B
+    return Survey(name, measurements[bright], np.asarray(survey.softness_dex)[bright], survey.scored[bright])
+
+
+def read_durbala_table() -> "Table":
+    """Return both tables of Durbala et al. 2020 side by side, as published: 31,501 rows in ascending AGC order."""
+    from astropy.table import Table, join
+
+    readme = str(fetch(DURBALA_README))
+    return join(*(Table.read(fetch(name), format="ascii.cds", readme=readme) for name in DURBALA_TABLES), keys="AGC")
+
+
+def _read_durbala(name: str, _: Path) -> Survey:
+    """Read the ALFALFA-SDSS catalogue (Durbala et al. 2020): optical data for ALFALFA's detections, and no others.
+
+    Only rows with good photometry are kept. Only the blind sample (code 1) has a known completeness, and so a limit.
+    """
+    table = read_durbala_table()
+    table = table[table["Flag"] == 1]
+    agc = np.asarray(table["AGC"])
+
+    def by_agc(other_agc: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Return another catalogue's values for these galaxies, with NaN for those that it lacks."""
+        lookup = np.full(max(agc.max(), other_agc.max()) + 1, np.nan)
+        lookup[other_agc] = values
+        return lookup[agc]
+
+    inputs = to_inputs(read_survey(table))
+    alpha_40 = csv.read_csv(fetch(ALPHA_40_FILE))
+    inputs["u_r"] = by_agc(alpha_40["AGCNr"].to_numpy(), alpha_40["uminusr"].to_numpy())
+    # The mass is a function of the luminosity and colour, and the errors are those of a dust correction now undone.
+    for redundant in ("log_mstar", "log_mstar_err", "g_i_err", "absmag_i_err"):
+        inputs.pop(redundant, None)
+    measurements = to_measurements(inputs)
+    galaxies = derive(measurements)
+
+    sources = read_sources()
+    log_mhi = log_mhi_from_flux(by_agc(sources.agc, sources.flux_jy_kms), galaxies.distance_mpc, galaxies.redshift)
+    threshold, softness_dex = detection_threshold(galaxies, code_1_only=True)
+    is_blind = (by_agc(sources.agc, sources.code) == 1) & np.isfinite(log_mhi)
+    is_blind &= was_observed(galaxies.ra, galaxies.dec, galaxies.cz_kms)
+    error = by_agc(sources.agc, sources.log_flux_err)
+    measurements = with_hi(measurements, log_mhi, error, np.where(is_blind, threshold, np.nan))
+    return Survey(name, measurements, softness_dex, scored=np.isfinite(log_mhi), detections_only=True)
 
 
 # In order of precedence: the deepest HI data first, and catalogues of detections last.
 PUBLIC_SURVEYS = {
     survey.name: survey
     for survey in (
-        PublicSurvey("xgass", ("xgass/xGASS_representative_sample.fits",), _xgass, "xGASS"),
-        PublicSurvey("resolve", ("resolve/RESOLVE_DR4_accepted.csv",), _resolve, "RESOLVE"),
-        PublicSurvey("dustpedia", DUSTPEDIA_FILES, _dustpedia, "DustPedia"),
-        PublicSurvey("local_volume", ("lvg/lvg_table1.dat",), _local_volume, "Local Volume"),
-        PublicSurvey("sdss_lowz", ("sdss/sdss_lowz.csv", alfalfa.CATALOG), _matched_to_alfalfa),
-        PublicSurvey("eco", ("eco/eco_dr1.csv", alfalfa.CATALOG), _matched_to_alfalfa, "ECO"),
-        PublicSurvey("evcc", ("evcc/table2.dat", "evcc/ReadMe", alfalfa.CATALOG), _evcc, "EVCC"),
-        PublicSurvey("sga", ("sga/combxSGA.fits", alfalfa.CATALOG), _matched_to_alfalfa),
-        PublicSurvey("hyperleda", (HYPERLEDA_FILE, alfalfa.CATALOG), _hyperleda),
-        PublicSurvey("durbala", durbala.FILES, durbala.read, "ALFALFA-SDSS"),
+        PublicSurvey("xgass", ("xgass/xGASS_representative_sample.fits",), _read_xgass, "xGASS"),
+        PublicSurvey("resolve", ("resolve/RESOLVE_DR4_accepted.csv",), _read_resolve, "RESOLVE"),
+        PublicSurvey("dustpedia", DUSTPEDIA_FILES, _read_dustpedia, "DustPedia"),
+        # Karachentsev et al. 2013: every known galaxy within about 11 Mpc, most of them dwarfs.
+        PublicSurvey("local_volume", ("lvg/lvg_table1.dat",), _read_compilation, "Local Volume"),
+        PublicSurvey("sdss_lowz", ("sdss/sdss_lowz.csv", ALPHA_100_FILE), _read_optical),
+        PublicSurvey("eco", ("eco/eco_dr1.csv", ALPHA_100_FILE), _read_optical, "ECO"),
+        PublicSurvey("evcc", ("evcc/table2.dat", "evcc/ReadMe", ALPHA_100_FILE), _read_evcc, "EVCC"),
+        PublicSurvey("sga", ("sga/combxSGA.fits", ALPHA_100_FILE), _read_optical),
+        PublicSurvey("hyperleda", ("virgo/hyperleda-finn-24Feb20.csv", ALPHA_100_FILE), _read_hyperleda),
+        PublicSurvey(
+            "durbala", (DURBALA_README, *DURBALA_TABLES, ALPHA_40_FILE, ALPHA_100_FILE), _read_durbala, "ALFALFA-SDSS"
+        ),
     )
 }
 
 
-def seen_in_training(file: ModelFile, catalogues: Sequence[str]) -> list[str]:
-    """A caution, where a model is scored on one of the public surveys that it learnt from."""
-    learnt = file.training.get("data_sha256", {})
-    shared = [s.catalogue for s in PUBLIC_SURVEYS.values() if s.catalogue in catalogues and s.files[0] in learnt]
-    return [f"{file.name} was trained on {name}, so its scores here flatter it." for name in shared]
+def training_overlap_cautions(model: ModelFile, titles: Sequence[str]) -> list[str]:
+    """Return a caution for each of these recognised catalogues that the model was trained on."""
+    trained_on = model.training.get("data_sha256", {})
+    return [
+        f"{model.name} was trained on {survey.title}, so its scores here flatter it."
+        for survey in PUBLIC_SURVEYS.values()
+        if survey.title in titles and survey.files[0] in trained_on
+    ]

@@ -26,9 +26,9 @@ from hifrac.models.mixture import MIXTURE_CHUNK_ROWS, Mixture
 from hifrac.models.mixture_math import in_blocks, mixture_quantiles
 from hifrac.models.model import Forecast, Model
 from hifrac.progress import notes
-from hifrac.surveys.hi_records import best_of
-from hifrac.surveys.same_galaxy import Duplicates, find_duplicates
-from hifrac.surveys.table_hi import is_matched, records_in_use
+from hifrac.surveys.duplicates import Duplicates, find_duplicates
+from hifrac.surveys.hi_records import combine_best
+from hifrac.surveys.matched_tables import is_matched, records_in_use
 from hifrac.tables.memory import Catalog
 from hifrac.tables.source import file_stamp
 from hifrac.threads import CHUNK_ROWS, map_chunks
@@ -85,7 +85,7 @@ def load_with_model(
     records = records_in_use(loaded, derive(measurements))
     if without_survey and records.pop(without_survey, None):
         notes.info("The table holds the result of %s itself, so this forecast leaves that out.", without_survey)
-    best = best_of({name: duplicates.pooled(record) for name, record in records.items()}, loaded.n_rows).record
+    best = combine_best({name: duplicates.pooled(record) for name, record in records.items()}, loaded.n_rows).record
     hi_inputs = {"log_mhi": best.log_mhi, "log_mhi_err": best.log_mhi_err, "log_mhi_limit": best.log_mhi_limit}
     measurements = replace(measurements, hi=to_measurements(hi_inputs).hi)
     return loaded, ModelledCatalog(model, measurements, duplicates, best.detected)

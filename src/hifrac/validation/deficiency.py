@@ -20,8 +20,7 @@ from hifrac.models.mixture import MIXTURE_CHUNK_ROWS
 from hifrac.models.model import Model, predict_chunk
 from hifrac.models.output_columns import PREDICTION_COLUMNS
 from hifrac.sky.positions import angle_arcsec, unit_vectors
-from hifrac.surveys.own import selection_is_unknown
-from hifrac.surveys.survey import Survey
+from hifrac.surveys.survey import Survey, selection_is_unknown
 from hifrac.tables.arrow import to_numpy
 from hifrac.tables.display import shortened
 from hifrac.tables.new_columns import MEDIAN_COLUMN, OutputColumn, OutputColumns, as_labels

@@ -13,8 +13,8 @@ from hifrac.fitting.sample import TrainingSample
 from hifrac.models.model import Model
 from hifrac.models.model_file import ModelFile
 from hifrac.progress import notes
+from hifrac.surveys.downloads import PUBLIC_FILES
 from hifrac.surveys.public import PUBLIC_SURVEYS
-from hifrac.surveys.public_files import PUBLIC_FILES
 from hifrac.surveys.training_set import load_training_set
 from hifrac.validation.scores import score_survey
 from hifrac.validation.summary import summarise

@@ -24,9 +24,8 @@ from hifrac.models.mixture import MIXTURE_CHUNK_ROWS, Mixture
 from hifrac.models.mixture_math import in_blocks
 from hifrac.models.model import Model
 from hifrac.progress import notes
-from hifrac.surveys.own import describe_survey
-from hifrac.surveys.same_galaxy import find_duplicates
-from hifrac.surveys.survey import Survey
+from hifrac.surveys.duplicates import find_duplicates
+from hifrac.surveys.survey import Survey, describe_survey
 from hifrac.threads import map_chunks
 
 # Sixteen equally likely standard normal deviates, over which a soft threshold is averaged.

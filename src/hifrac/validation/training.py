@@ -31,10 +31,9 @@ from hifrac.models.mixture import Mixture
 from hifrac.models.model import Model
 from hifrac.models.model_file import Calibration, ModelFile
 from hifrac.progress import notes, track
-from hifrac.surveys.join import first_rows, galaxy_numbers
-from hifrac.surveys.own import StatedDepth, describe_survey, own_survey, selection_is_unknown
-from hifrac.surveys.public import seen_in_training
-from hifrac.surveys.survey import Survey
+from hifrac.surveys.public import training_overlap_cautions
+from hifrac.surveys.survey import StatedDepth, Survey, describe_survey, own_survey, selection_is_unknown
+from hifrac.surveys.training_set import assign_galaxy_ids, first_row_of_each_galaxy
 from hifrac.tables.memory import Catalog
 from hifrac.validation.leaks import only_detections_have
 from hifrac.validation.scores import GalaxyScores, score_as_observed
@@ -104,7 +103,7 @@ class PooledSample:
 def pool_surveys(surveys: Sequence[Survey], feature_names: tuple[str, ...]) -> PooledSample:
     """Join surveys. A galaxy takes its row from the first that looked at it, whether or not that detected it."""
     surveys = sorted(surveys, key=_precedence)
-    kept_rows = first_rows(galaxy_numbers(surveys), [survey.scored for survey in surveys])
+    kept_rows = first_row_of_each_galaxy(assign_galaxy_ids(surveys), [survey.scored for survey in surveys])
     samples = []
     properties = []
     for survey, rows in zip(surveys, kept_rows, strict=True):
@@ -205,7 +204,9 @@ def train_and_validate(
         if nll_change.low > 0 and isinstance(learner, AdaptingLearner):
             file = learner.unchanged(sample)
             remarks.append(f"The corrections were therefore dropped: the saved model predicts as {base.name} does.")
-        remarks += seen_in_training(base.file, [name for catalog in catalogs for name in catalog.reading.surveys])
+        remarks += training_overlap_cautions(
+            base.file, [name for catalog in catalogs for name in catalog.reading.surveys]
+        )
     if from_scratch and sample.seen.truncated.all():
         remarks.append(
             "With detections alone, what it says of fainter galaxies is an extrapolation. Adapting is safer."

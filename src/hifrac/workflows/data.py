@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from hifrac.errors import HifracError
-from hifrac.progress import notes
-from hifrac.surveys import skyserver_sql as sql
-from hifrac.surveys.download import check, fetch, locate
-from hifrac.surveys.public_files import PUBLIC_FILES, PublicFile
+from hifrac.surveys.downloads import PUBLIC_FILES, PublicFile, describe_fault, fetch, locate
+from hifrac.surveys.skyserver_sql import SdssSelection
 
 __all__ = ["LocalCopy", "download", "list", "sdss", "sdss_sql", "verify"]
+
+ALL_RA = (0.0, 360.0)
+ALL_DEC = (-90.0, 90.0)
+ALFALFA_REDSHIFTS = (0.002, 0.06)
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ def list(*names: str) -> tuple[LocalCopy, ...]:
     Parameters
     ----------
     *names : str
-        Surveys, such as "xgass", or single files. None means all.
+        Surveys, such as "xgass", or single files. The default is all of them.
 
     Returns
     -------
@@ -53,7 +55,7 @@ def list(*names: str) -> tuple[LocalCopy, ...]:
     >>> [copy.file.name for copy in hifrac.data.list("eco")]
     ['eco/eco_dr1.csv']
     """
-    return tuple(LocalCopy(file, locate(file.name)) for file in _select(names))
+    return tuple(LocalCopy(file, locate(file.name)) for file in _named_files(names))
 
 
 def download(*names: str) -> tuple[Path, ...]:
@@ -62,7 +64,7 @@ def download(*names: str) -> tuple[Path, ...]:
     Parameters
     ----------
     *names : str
-        Surveys, such as "xgass", or single files. None means all.
+        Surveys, such as "xgass", or single files. The default is all of them.
 
     Returns
     -------
@@ -72,7 +74,7 @@ def download(*names: str) -> tuple[Path, ...]:
     --------
     >>> (path,) = hifrac.data.download("xgass")  # doctest: +SKIP
     """
-    return tuple(fetch(file.name) for file in _select(names))
+    return tuple(fetch(file.name) for file in _named_files(names))
 
 
 def verify(*names: str) -> tuple[LocalCopy, ...]:
@@ -81,7 +83,7 @@ def verify(*names: str) -> tuple[LocalCopy, ...]:
     Parameters
     ----------
     *names : str
-        Surveys, such as "xgass", or single files. None means all.
+        Surveys, such as "xgass", or single files. The default is all of them.
 
     Returns
     -------
@@ -97,7 +99,7 @@ def verify(*names: str) -> tuple[LocalCopy, ...]:
     >>> copies = hifrac.data.verify()
     """
     copies = list(*names)
-    faults = [check(copy.file, copy.path) for copy in copies if names or copy.path]
+    faults = [describe_fault(copy.file, copy.path) for copy in copies if names or copy.path]
     if any(faults):
         raise HifracError("\n".join(filter(None, faults)))
     return copies
@@ -105,19 +107,21 @@ def verify(*names: str) -> tuple[LocalCopy, ...]:
 
 def sdss_sql(
     *,
-    ra: tuple[float, float] = sql.ALL_RA,
-    dec: tuple[float, float] = sql.ALL_DEC,
-    redshift: tuple[float, float] = sql.ALFALFA_REDSHIFTS,
+    ra: tuple[float, float] = ALL_RA,
+    dec: tuple[float, float] = ALL_DEC,
+    redshift: tuple[float, float] = ALFALFA_REDSHIFTS,
     skip_cuts: Sequence[str] = (),
 ) -> str:
     """Give the query that `sdss` makes, as one statement for CasJobs.
 
     Parameters
     ----------
-    ra, dec : pair of float
-        Degrees. RA runs east from the first, across 0 if the second is smaller.
+    ra : pair of float
+        The range of RA in degrees. It runs east from the first, and across 0 if the second is smaller.
+    dec : pair of float
+        The range of declination in degrees.
     redshift : pair of float
-        The heliocentric range.
+        The range of heliocentric redshift.
     skip_cuts : sequence of str
         Quality cuts to leave out: "class", "zWarning", "clean", "mpa-jhu" or "reliable".
 
@@ -130,36 +134,38 @@ def sdss_sql(
     >>> "p.dec >= 0.0 AND p.dec < 36.0" in hifrac.data.sdss_sql(dec=(0, 36))
     True
     """
-    return sql.Selection(ra, dec, redshift, sql.cuts_without(skip_cuts)).whole_sql()
+    return SdssSelection(ra, dec, redshift, skip_cuts).whole_sql()
 
 
 def sdss(
     output: str | os.PathLike | None = None,
     *,
-    ra: tuple[float, float] = sql.ALL_RA,
-    dec: tuple[float, float] = sql.ALL_DEC,
-    redshift: tuple[float, float] = sql.ALFALFA_REDSHIFTS,
+    ra: tuple[float, float] = ALL_RA,
+    dec: tuple[float, float] = ALL_DEC,
+    redshift: tuple[float, float] = ALFALFA_REDSHIFTS,
     skip_cuts: Sequence[str] = (),
-    release: int = sql.RELEASE,
-    page_rows: int = sql.PAGE_ROWS,
-    server: str = sql.SERVER,
+    release: int = 12,
+    page_rows: int = 50_000,
+    server: str = "https://skyserver.sdss.org",
 ) -> Any:
-    """Fetch SDSS photometry, redshifts and MPA-JHU masses. A run that fails resumes when it is made again.
+    """Fetch SDSS photometry, redshifts and MPA-JHU masses. Repeating a failed run resumes it.
 
     Parameters
     ----------
     output : path, optional
         The file to write. Its extension picks the format.
-    ra, dec : pair of float
-        Degrees. RA runs east from the first, across 0 if the second is smaller.
+    ra : pair of float
+        The range of RA in degrees. It runs east from the first, and across 0 if the second is smaller.
+    dec : pair of float
+        The range of declination in degrees.
     redshift : pair of float
-        The heliocentric range.
+        The range of heliocentric redshift.
     skip_cuts : sequence of str
         Quality cuts to leave out: "class", "zWarning", "clean", "mpa-jhu" or "reliable".
     release : int
         The data release, 12 or later.
     page_rows : int
-        The rows to ask for at a time.
+        The number of rows to ask for at a time.
     server : str
         The address of SkyServer, or of a mirror.
 
@@ -172,45 +178,24 @@ def sdss(
     --------
     >>> autumn = hifrac.data.sdss(ra=(330, 45), dec=(0, 36))  # doctest: +SKIP
     """
-    from hifrac.surveys.skyserver import SkyServer
-    from hifrac.surveys.skyserver_pages import MAX_PAGE_ROWS, count_rows, fetched_rows
+    # These are slow to import, and the other functions here do not need them.
+    from hifrac.surveys.skyserver import SkyServer, fetch_selection
     from hifrac.tables.astropy_tables import to_astropy
-    from hifrac.tables.writing import check_output, write_table
 
-    selection = sql.Selection(ra, dec, redshift, sql.cuts_without(skip_cuts))
-    service = SkyServer(server, release)
-    if not 1 <= page_rows <= MAX_PAGE_ROWS:
-        raise HifracError(f"--page-rows takes 1 to {MAX_PAGE_ROWS:,}, SkyServer's limit; got {page_rows:,}.")
-    if output is not None:
-        check_output(output)
-
-    rows_left = count_rows(service, selection)
-    n_rows = rows_left["region"]
-    notes.info("%s spectra lie in the region and the redshift range.", f"{n_rows:,}")
-    for cut in selection.cuts:
-        notes.info("  %-9s removes %9s and leaves %9s", cut, f"{n_rows - rows_left[cut]:,}", f"{rows_left[cut]:,}")
-        n_rows = rows_left[cut]
-
-    with fetched_rows(service, selection, n_rows, page_rows) as rows:
-        if output is not None:
-            provenance = {
-                "hifrac_source": service.url,
-                "hifrac_query": " ".join(selection.whole_sql().split()),
-                "hifrac_rows_left": ", ".join(f"{step} {count}" for step, count in rows_left.items()),
-            }
-            write_table(output, rows, provenance)
+    selection = SdssSelection(ra, dec, redshift, skip_cuts)
+    rows, rows_left = fetch_selection(SkyServer(server, release), selection, page_rows, output)
     table = to_astropy(rows)
     table.meta["rows_left"] = rows_left
     return table
 
 
-def _select(names: Sequence[str]) -> Sequence[PublicFile]:
-    def matching(name: str) -> set[str]:
-        found = {key for key in PUBLIC_FILES if name.lower() in (key.lower(), *key.lower().split("/"))}
-        if not found:
-            surveys = ", ".join(dict.fromkeys(key.split("/")[0] for key in PUBLIC_FILES))
+def _named_files(names: Sequence[str]) -> Sequence[PublicFile]:
+    """Return the files that have one of the names as their path, folder or file name; with no names, all of them."""
+    wanted = set()
+    for name in names:
+        paths = {path for path in PUBLIC_FILES if name.lower() in (path.lower(), *path.lower().split("/"))}
+        if not paths:
+            surveys = ", ".join(dict.fromkeys(path.split("/")[0] for path in PUBLIC_FILES))
             raise HifracError(f"There is no catalogue named {name!r}. Choose from {surveys}, or name one file.")
-        return found
-
-    wanted = {key for name in names for key in matching(name)}
-    return [file for key, file in PUBLIC_FILES.items() if key in wanted or not names]
+        wanted |= paths
+    return [file for path, file in PUBLIC_FILES.items() if path in wanted or not names]

@@ -19,9 +19,8 @@ from hifrac.models.model import Model, load, provenance_of
 from hifrac.progress import notes
 from hifrac.report.folder import format_for_galaxies
 from hifrac.sky.positions import Place, parse_place
-from hifrac.surveys.own import StatedDepth, own_survey, selection_is_unknown
-from hifrac.surveys.public import seen_in_training
-from hifrac.surveys.survey import Survey
+from hifrac.surveys.public import training_overlap_cautions
+from hifrac.surveys.survey import StatedDepth, Survey, own_survey, selection_is_unknown
 from hifrac.tables.memory import Catalog
 from hifrac.tables.writing import is_plain_text, write_table
 from hifrac.totals.groups import By
@@ -254,7 +253,7 @@ def _cautions(models: list[Model], loaded: LoadedCatalog, survey: Survey, main_r
             "fair score."
         )
     for model in models:
-        cautions += seen_in_training(model.file, loaded.reading.surveys)
+        cautions += training_overlap_cautions(model.file, loaded.reading.surveys)
     if n_outside := int(Flag.OUT_OF_DOMAIN.within(main_result.flags)[main_result.scores.scored].sum()):
         cautions.append(f"The scores include {n_outside:,} rows flagged out_of_domain.")
     return cautions

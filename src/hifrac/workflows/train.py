@@ -23,8 +23,8 @@ from hifrac.models.output_columns import PREDICTION_COLUMNS
 from hifrac.observing.plan_table import PLAN_COLUMNS
 from hifrac.progress import notes
 from hifrac.report.folder import check_folder, staged_report
-from hifrac.surveys.outputs import ALFALFA_COLUMNS, HI_CATALOG_COLUMNS
-from hifrac.surveys.own import StatedDepth
+from hifrac.surveys.matched_tables import ALFALFA_COLUMNS, HI_CATALOG_COLUMNS
+from hifrac.surveys.survey import StatedDepth
 from hifrac.tables.atomic import check_destination, refuse_overwriting
 from hifrac.tables.memory import Catalog, as_astropy, is_list_of_rows
 from hifrac.totals.findings import CENSUS_COLUMNS

@@ -8,8 +8,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 import hifrac
-from hifrac.surveys.download import cache_folder, fetch
-from hifrac.surveys.public_files import PUBLIC_FILES, PublicFile
+from hifrac.surveys.downloads import PUBLIC_FILES, PublicFile, cache_folder, fetch
 
 NAME, CONTENT = "toy/simulated.csv", b"ra,dec\n" + b"1.0,2.0\n" * 100
 

@@ -6,7 +6,7 @@ import pytest
 
 import hifrac
 from hifrac.catalogues.loading import load_catalog
-from hifrac.surveys.own import StatedDepth, own_survey
+from hifrac.surveys.survey import StatedDepth, own_survey
 
 NAN = np.nan
 # The first 300 rows were observed: every third has a limit, and the others a mass.
@@ -62,7 +62,7 @@ def test_the_order_of_matches_does_not_matter_and_no_catalogue_is_lost(sky, hi_c
     same((one.match_catalog_2_log_mhi - one.match_catalog_log_mhi)[:50], [np.log10(0.7 / 0.5)] * 50)
     replaced = hifrac.match(one, **b, hi_name="catalog")
     same(replaced.match_catalog_log_mhi, one.match_catalog_2_log_mhi)
-    with pytest.raises(hifrac.HifracError, match="--hi-name takes"):
+    with pytest.raises(hifrac.HifracError, match="`hi_name=` takes"):
         hifrac.match(sky, **a, hi_name="alfalfa")
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import hifrac
 from hifrac.catalogues.boundary import to_measurements
-from hifrac.surveys.same_galaxy import find_duplicates
+from hifrac.surveys.duplicates import find_duplicates
 
 ARCSEC = 1 / 3600
 GALAXY = {"ra": 150.12345, "dec": 20.54321, "redshift": 0.03, "mag_r": 16.0, "mag_u": 18.0, "log_mhi": np.nan}
