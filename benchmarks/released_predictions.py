@@ -16,7 +16,7 @@ def main() -> None:
         name = f"{model}_predictions.csv"
         truth, mean, std = (np.asarray(column) for column in csv.read_csv(fetch(f"hydromassnet/{name}")).columns)
         summaries[name] = summarise(score_galaxies(Mixture.gaussian(mean, std) if std.all() else mean, truth), 0)
-    print(scores_table(summaries, ("mae", "rmse", "r2", "nll", "coverage68", "coverage95"), heading="File").markdown())
+    print(scores_table(summaries, ("mae", "rmse", "r2", "nll", "coverage68", "coverage95"), "", ["File"]).markdown())
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from hifrac.catalogues.conventions import Conventions, Source, known_catalogues
 from hifrac.catalogues.quantities import QUANTITIES
 from hifrac.fitting.recipe import RECIPES
 from hifrac.galaxies.bands import BANDS
@@ -50,6 +51,8 @@ def plain(name):
         ("stack.md", [*STACK_COLUMNS, *WEIGHTINGS]),
         ("evaluate.md deficiency.md", [n for n in EVALUATION_COLUMNS.names if n not in PREDICTION_COLUMNS.names]),
         ("catalogues.md", [name for name in QUANTITIES if not name.startswith(("mag_", "ext_"))]),
+        ("catalogues.md", known_catalogues()),
+        ("conventions.md", [*Conventions.__annotations__.keys() - {"columns"}, *Source.__annotations__]),
         ("model-card.md", PUBLIC_SURVEYS),
     ],
 )

@@ -91,8 +91,15 @@ def test_the_keys_for_a_whole_file(read_by):
     """
     found = read_by(text, "KRON_G,DKRON_G,KRON_R,DKRON_R,KRON_Ks,DKRON_Ks,LM,Q\n17,0.9,16,0.1,15,0.1,9,-77")
     assert {key: value for key, value in found.items() if not key.endswith("_err")} == approx(
-        {"mag_r": 16, "mag_k": 13.15, "ext_g": 0, "ext_r": 0, "ext_k": 0, "photometry": "hsc"}
+        {"mag_r": 16, "mag_k": 13.15, "ext_g": 0, "ext_r": 0, "ext_k": 0, "ebv": 0, "photometry": "hsc"}
         | {"log_mstar": 9 + 2 * log10(100 / 70) - 0.18}
+    )
+
+
+def test_those_keys_hold_for_columns_with_no_entry_too(read_by):
+    text = "magnitudes: AB\ndereddened: true\nmass_scale: salpeter\nkeep_gas_fractions: true"
+    assert read_by(text, "rmag,Kmag,extinction_r,logmstar\n15,14.4,0.2,10") == approx(
+        {"mag_r": 15, "mag_k": 12.55, "ebv": 0, "log_mstar": 10, "log_mstar_offset_dex": -0.18}
     )
 
 

@@ -193,3 +193,10 @@ def test_redshifts_in_a_column_called_z_are_no_photometry():
     as_z, as_redshift = (hifrac.predict(pa.table(in_the_plane | {name: [0.02]})) for name in ("z", "redshift"))
     for column in "log_mhi_p16", "log_mhi_p50", "hifrac_flags":
         assert as_z[column] == as_redshift[column]
+
+
+def test_a_row_without_magnitudes_is_the_same_whether_or_not_its_table_has_them():
+    behind_dust = {"ra": 280.0, "dec": -5.0, "redshift": 0.02, "log_mstar": 9.5, "d25_arcsec": 60.0}
+    alone = hifrac.predict(behind_dust)
+    beside = hifrac.predict([behind_dust | {"mag_k": None}, behind_dust | {"mag_k": 12.0}])[0]
+    assert {name: beside[name] for name in alone} == pytest.approx(alone, nan_ok=True)

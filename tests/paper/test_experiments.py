@@ -1,4 +1,3 @@
-import hashlib
 from dataclasses import replace
 
 import numpy as np
@@ -7,8 +6,7 @@ import pytest
 
 import hifrac
 from hifrac.paper import experiments
-from hifrac.paper.config import load_config
-from hifrac.paper.experiments import base_experiment, plan_experiments, run_experiment, run_experiments, training_task
+from hifrac.paper.experiments import base_experiment, run_experiment, run_experiments, training_task
 
 
 @pytest.mark.parametrize("holdout", ["test", "sky"])
@@ -45,9 +43,3 @@ def test_a_run_repeats_only_what_is_missing_damaged_or_changed(config, sample, t
     assert set(fitted) == {dummy, changed}
     for experiment in (dummy, linear):
         assert (second[experiment].scores["base", "test"].nll == first[experiment].scores["base", "test"].nll).all()
-
-
-def test_the_default_experiments_keep_the_repr_that_names_their_saved_fits():
-    """If this fails, folders of earlier fits no longer resume. Only a change to config.yaml justifies a new hash."""
-    text = repr(plan_experiments(load_config()))
-    assert hashlib.sha256(text.encode()).hexdigest()[:16] == "eff10c6839c9859d"

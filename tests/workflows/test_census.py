@@ -141,3 +141,10 @@ def test_a_table_that_its_server_cut_short_is_summed_only_on_request(cli, saved)
     refused = cli("census", path)
     assert (refused.status, "truncated" in refused.err) == (2, True)
     assert "Counted 2 of 2" in cli("census", path, "--allow-truncated").out
+
+
+def test_weights_with_decimal_commas_are_the_same_whether_or_not_cells_are_kept_as_typed(saved, tmp_path):
+    table = saved("log_mstar;w\n9,5;1,250\n10,5;2,500\n")
+    typed = hifrac.census(table, weights="w", volume=1).overall
+    as_typed = hifrac.census(table, tmp_path / "out", weights="w", volume=1).overall
+    assert as_typed == pytest.approx(typed, nan_ok=True)

@@ -232,7 +232,7 @@ def test_a_large_file_is_forecast_from_disk_with_the_same_result(tmp_path, monke
     table = skyserver_table(20_000).to_pandas()
     table.assign(ra=180 + table["ra"] / 30, dec=table["dec"] / 10).to_parquet(tmp_path / "in.parquet")
     held = hifrac.plan(tmp_path / "in.parquet", tmp_path / "held.parquet", survey="fashi")
-    monkeypatch.setattr("hifrac.totals.streaming.LARGE_FILE_BYTES", 0)
+    monkeypatch.setattr("hifrac.totals.posterior.LARGE_FILE_BYTES", 0)
     monkeypatch.setattr("hifrac.observing.observability.STRIP_ROWS", 1000)
     streamed = hifrac.plan(tmp_path / "in.parquet", tmp_path / "streamed.parquet", survey="fashi")
     assert "confused" in str(held)

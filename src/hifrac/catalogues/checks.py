@@ -54,7 +54,7 @@ def first_to_hold(stops: Sequence[Stop], source: OpenCatalog) -> str | None:
     The pass ends once the rows still unread could change nothing: a fault that takes 90% of a column is ruled out when
     a tenth of its rows are sound. A Dask or lsdb frame is costly to compute, so only its first rows are counted.
     """
-    tallies = {test: _Tally(test) for stop in stops for test in stop.tests}
+    tallies = {test: _RunningCount(test) for stop in stops for test in stop.tests}
     open_stops = [(stop, [tallies[test] for test in stop.tests]) for stop in stops]
     n_unread = len(source.sample) if source.n_rows is None else source.n_rows
     for rows in _chunks(source) if tallies else ():
@@ -77,7 +77,7 @@ def passes(test: Count, source: OpenCatalog) -> bool:
 
 
 @dataclass(eq=False)
-class _Tally:
+class _RunningCount:
     """The state of one `Count` part of the way through a table."""
 
     test: Count

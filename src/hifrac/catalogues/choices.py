@@ -8,6 +8,7 @@ from hifrac.catalogues.conventions import Conventions, Source, entries_of, terms
 from hifrac.catalogues.header import Header, error_names, input_for_unit, our_name
 from hifrac.catalogues.hi_columns import FLAG_INPUTS, flag_named_by_user
 from hifrac.catalogues.magnitudes import parse_band_name, says_johnson
+from hifrac.catalogues.options import mass_offset_dex
 from hifrac.catalogues.quantities import BANDS_OF, INPUTS, PHOTOMETRY, column_option
 from hifrac.catalogues.recognition import Recognised
 from hifrac.catalogues.systems import IN_A_SYSTEM, JOHNSON, LEGACY, SDSS, label_in_words, system, without_magnitudes
@@ -126,7 +127,13 @@ def entries_in_file(header: Header, file: Conventions) -> FileEntries:
         else:
             detailed[key] = sources
             _check_and_declare(header, file, key, sources)
-    return entries._replace(terms=terms_of(header, {**file, "columns": detailed}))
+    terms = terms_of(header, {**file, "columns": detailed})
+    # These two hold for the whole table, even for the columns that have no entry.
+    if file.get("dereddened") and not file.get("alternatives"):
+        terms.setdefault("ebv", Constant(0))
+    if file.get("keep_gas_fractions"):
+        terms["log_mstar_offset_dex"] = Constant(mass_offset_dex(file.get("mass_scale", 0)))
+    return entries._replace(terms=terms)
 
 
 def _check_and_declare(header: Header, file: Conventions, key: str, sources: list[Source]) -> None:
@@ -194,7 +201,3 @@ def _in_another_system(
         f"{keyword('photometry', wanted)} contradicts the table, whose {columns} are in {shown} filters. Leave it out, "
         f"or name the columns that it describes, as in {column_option('mag_r')}."
     )
-
-
-def their_column(header: Header, given: str, wanted_by: str) -> tuple[str, int | None]:
-    return header.named_by_user(given, wanted_by)

@@ -42,8 +42,8 @@ from hifrac.cosmology import H0, HUBBLE_DISTANCE_MPC, LIGHT_SPEED_KMS, luminosit
 from hifrac.galaxies.bands import USUAL_FILTERS
 from hifrac.galaxies.features import MAJOR_TO_PETROSIAN, TYPICAL_AXIS_RATIO
 from hifrac.galaxies.line import DISC_THICKNESS, LOG_MASS_PER_FLUX
+from hifrac.sky.positions import cosine_between
 from hifrac.tables import units
-from hifrac.tables.angles import cosine_between
 
 Rule = Callable[[Header, InputTerms], InputTerms]
 RULES: dict[str, Rule] = {}

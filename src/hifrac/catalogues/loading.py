@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hifrac.catalogues.boundary import to_measurements
 from hifrac.catalogues.header import Header
@@ -17,11 +18,11 @@ from hifrac.catalogues.options import NO_OPTIONS, ReadingOptions
 from hifrac.catalogues.reading import ColumnReading, read_columns
 from hifrac.errors import HifracError
 from hifrac.galaxies.measurements import Measurements
-from hifrac.tables.arrow import Column, take_rows
+from hifrac.tables.arrow import Column, plain_array, take_rows
 from hifrac.tables.large import SliceableRows, concatenate_on_disk
 from hifrac.tables.memory import Catalog, as_kind_of, is_path
 from hifrac.tables.new_columns import OutputColumns
-from hifrac.tables.numbers import vector_element
+from hifrac.tables.numbers import in_plain_spelling, parse_numbers, vector_element
 from hifrac.tables.source import OpenCatalog, file_stamp, open_catalog
 from hifrac.tables.writing import is_plain_text, write_batches
 
@@ -60,6 +61,9 @@ class LoadedCatalog:
         """Return a column that the user named, found as `columns=` finds it. `wanted_by` heads an error."""
         exact, index = self.header.named_by_user(name, wanted_by)
         column = self.select([exact])[exact]
+        if index is None and self.header.cells(exact).decimal_mark == ",":  # The file's cells were kept as typed.
+            is_number = np.isfinite(parse_numbers(column, ","))
+            return pc.if_else(is_number, in_plain_spelling(column, ","), plain_array(column))
         return column if index is None else vector_element(column, index)
 
     def select(self, names: Sequence[str]) -> pa.Table:

@@ -459,11 +459,12 @@ def _is_johnson_band(stem: str, stems: Collection[str]) -> bool:
 
 
 def on_customary_scales(
-    header: Header, inputs: InputTerms, keys: Collection[str], filters: Mapping[str, Filter]
+    header: Header, inputs: InputTerms, keys: Collection[str], filters: Mapping[str, Filter], are_all_ab: bool = False
 ) -> tuple[InputTerms, list[Stop]]:
     """Return the inputs with each of `keys` on its filter's customary scale, AB or Vega.
 
-    A magnitude that declares no scale is taken to be on that one. The stops are for those that plainly are not.
+    A magnitude that declares no scale is on that one, unless the user says that they `are_all_ab`. The stops are for
+    those that plainly are not.
     """
     scales = {key: _declared_scale(header, inputs[key]) for key in keys if key in BANDS_OF and inputs[key].columns()}
     converted = dict(inputs)
@@ -473,7 +474,7 @@ def on_customary_scales(
         family = [f"{kind}_{other}" for bands in _FAMILIES if band in bands for other in bands if other != band]
         family = [other for other in family if other in scales]
         of_family = (scales[other] for other in family if not header.is_flux(inputs[other].columns()[0]))
-        scale = scale or next(filter(None, of_family), None)
+        scale = scale or next(filter(None, of_family), "AB" if are_all_ab else None)
         offsets_mag = [filters[band].ab_minus_vega for band in BANDS_OF[key]]
         if scale == "AB":
             converted[key] -= offsets_mag[0] - sum(offsets_mag[1:])

@@ -242,7 +242,8 @@ def interpret(
     to_rescale = [key for key in inputs if key in chosen or key not in recognised.on_our_scale]
     inputs |= {key: _on_our_scale(header, key, inputs[key], options, recognised) for key in to_rescale}
     to_convert = [key for key in to_rescale if key not in detailed]
-    inputs, scale_stops = on_customary_scales(header, inputs, to_convert, filters_of(recognised.labels))
+    are_all_ab = file is not None and file.get("magnitudes") == "AB"
+    inputs, scale_stops = on_customary_scales(header, inputs, to_convert, filters_of(recognised.labels), are_all_ab)
     trusted = {key for layer in recognised.catalogues.values() for key in layer} | named.keys() | unchecked
     rivals = [*recognised.plain_layers, *advice.rivals_of_bare_bands(header, inputs)]
     stops += [*scale_stops, *contradictions(inputs, has_several_rows, rivals, trusted)]

@@ -12,7 +12,7 @@ from hifrac.catalogues.header import Header
 from hifrac.catalogues.quantities import APERTURE, BANDS_OF, PHOTOMETRY
 from hifrac.catalogues.terms import ABSENT, Constant, InputTerms, Term, TextMatch, first, formula, labelled, where
 from hifrac.galaxies.bands import APERTURES, SYSTEMS, Filter
-from hifrac.tables.angles import cosine_between
+from hifrac.sky.positions import cosine_between
 
 SYSTEM_NAMES = tuple(SYSTEMS)
 # The bands whose filter depends on the system, and the magnitudes and colours in them.

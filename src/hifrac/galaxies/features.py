@@ -17,7 +17,7 @@ from hifrac.cosmology import LIGHT_SPEED_KMS, kpc_per_arcsec
 from hifrac.galaxies.bands import APERTURES, COLOURS, USUAL_FILTERS
 from hifrac.galaxies.distances import DEX_PER_RELATIVE_ERROR, Distances, find_distances, place_in_groups
 from hifrac.galaxies.flags import Flag
-from hifrac.galaxies.k_correction import ABSMAG_R, REST_FRAME, USUAL_ERRORS_MAG, Spectra, shipped_spectra
+from hifrac.galaxies.k_correction import ABSMAG_R, USUAL_ERRORS_MAG, Spectra, shipped_spectra
 from hifrac.galaxies.measurements import (
     EXTRA_COLUMN_PREFIX,
     UNMEASURED,
@@ -102,15 +102,9 @@ class Galaxies:
     def feature_arrays(self, names: Sequence[str]) -> tuple[list[Any], list[Any]]:
         """Return the values and the errors of the named features. One that no row has is a single NaN, with error 0."""
         features = dict(self.features)
-        errors = dict(self.errors)
         if DISTANCE_FEATURE in names:
             features[DISTANCE_FEATURE] = np.log10(self.distance_mpc)
-        if observed := AS_OBSERVED.keys() & names:
-            light = self.light_at(OBSERVED_TO_REDSHIFT)
-            for name in observed:
-                features[name] = or_else(light.features.get(AS_OBSERVED[name], UNMEASURED).value, np.nan)
-                errors[name] = or_else(errors.get(AS_OBSERVED[name]), 0)
-        return [features.get(name, np.nan) for name in names], [errors.get(name, 0) for name in names]
+        return [features.get(name, np.nan) for name in names], [self.errors.get(name, 0) for name in names]
 
     def feature_matrices(self, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """Return the values and the errors of the named features in single precision, shaped (features, galaxies)."""
@@ -385,12 +379,8 @@ FEATURES = {
         largest_error=LARGEST_ENVIRONMENT_ERROR, share=0.6,
     ),
 }  # fmt: skip
-# Models of format 1 learnt photometry as observed, out to this redshift. Their features have these names.
-AS_OBSERVED = {f"{name}_observed": name for name in REST_FRAME}
-OBSERVED_TO_REDSHIFT = 0.05
-READABLE_FEATURES = FEATURES | {name: FEATURES[rest] for name, rest in AS_OBSERVED.items()}
 # A row needs one of these for a prediction.
-SCALE_FEATURES = tuple(name for name, feature in READABLE_FEATURES.items() if feature.mass_dex_per_error)
+SCALE_FEATURES = tuple(name for name, feature in FEATURES.items() if feature.mass_dex_per_error)
 
 
 def extra_column_names(features: Sequence[str]) -> tuple[str, ...]:

@@ -41,6 +41,7 @@ from hifrac.galaxies.k_correction import (
 )
 from hifrac.galaxies.measurements import (
     UNMEASURED,
+    UNSTATED_APERTURE,
     Measured,
     Measurements,
     Values,
@@ -187,17 +188,22 @@ def observed_photometry(measurements: Measurements) -> ObservedPhotometry:
     """Return the magnitudes and colours that can be used. Only apparent magnitudes are corrected for extinction."""
     measured = _stated_photometry(measurements)
     apparent = [observable for observable in measured if observable.kind in ("mag", "total_mag")]
-    if apparent == [Observable("mag", "z")] and measured[apparent[0]].value is None:
-        # A column called `z` that holds redshifts is also read as an empty z magnitude, which is no photometry.
-        del measured[apparent.pop()]
     if not apparent:
         return ObservedPhotometry(measured)
-    ebv = _reddening(measurements)
     apparent = [observable for observable in apparent if measured[observable].value is not None]
+    # A row with no apparent magnitude and no stated aperture gets no reddening, as in a table that has none.
+    is_unstated = measurements.aperture_indices(UNSTATED_APERTURE) == UNSTATED_APERTURE
+    values: list[Any] = [measured[observable].value for observable in apparent]
+    has_none = reduce(np.logical_and, map(np.isnan, values), is_unstated)
+    if has_none.all():
+        return ObservedPhotometry(measured)
+    ebv = _reddening(measurements)
     for observable in apparent:
         measured[observable] = _dereddened(measured[observable], observable.band, measurements, ebv)
     magnitudes = {observable: measured[observable] for observable in apparent if observable.kind == "mag"}
     magnitudes, has_bad_value = _without_impossible_colours(_without_noisy(magnitudes))
+    if has_none.any():
+        ebv = Measured(*(None if part is None else np.where(has_none, 0, part) for part in (ebv.value, ebv.error)))
     return ObservedPhotometry(measured | magnitudes, ebv, has_bad_value)
 
 
@@ -318,6 +324,8 @@ def _aperture_indices(measurements: Measurements, has_observable: dict[Observabl
     """Return each row's index into APERTURES: as stated, or else SDSS's for its photometry and "unmeasured" if not."""
     has_sdss_band = [has for observable, has in has_observable.items() if observable.band in SDSS_APERTURE_BANDS]
     is_sdss = (measurements.system_indices() == 0) & np.any(has_sdss_band, axis=0)
+    # A row with no photometry has no aperture to be wrong about. SDSS's is the one that adds no error.
+    is_sdss = is_sdss | ~reduce(np.logical_or, has_observable.values())
     return measurements.aperture_indices(np.where(is_sdss, APERTURES.index("sdss"), APERTURES.index("unmeasured")))
 
 

@@ -24,6 +24,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from hifrac import __version__
 from hifrac.errors import HifracError
 from hifrac.galaxies.measurements import EXTRA_COLUMN_PREFIX
 from hifrac.interrupts import interrupts_held
@@ -41,9 +42,6 @@ from hifrac.validation.scores import GalaxyScores, score_galaxies
 BASE = "base"
 SHUFFLED_PREFIX = "shuffled-"  # The name of the shuffled column follows it.
 _SCORED_SPLITS_BY_HOLDOUT = {"test": ("test",), "validation": ("validation",), "sky": ("sky", "test-outside-sky")}
-# The release since which a fit's numbers and its result file have been unchanged. It is hashed into the file's name, so
-# raise it with any change to the networks, their training or their scores, or old fits will be taken for new ones.
-FITS_VERSION = "0.2.0"
 # A result file holds the fields of `GalaxyScores` and of `Mixture`, in order, under these names.
 _STORED_SCORE_NAMES = ("truth", "limit", "mean", "std", "nll", "nll_gaussian", "crps", "pit_low", "pit_high")
 _STORED_MIXTURE_NAMES = ("weights", "means", "sigmas")
@@ -338,7 +336,7 @@ def _model_file_bytes(experiment: Experiment, learner: FittedLearner, test_score
 
 def _result_path(experiment: Experiment, sample: PaperSample, folder: Path) -> Path:
     """Return the result's file, whose name has a hash of all that it depends on, so no other configuration uses it."""
-    digest = hashlib.sha256(f"{FITS_VERSION} {experiment!r}".encode())
+    digest = hashlib.sha256(f"{__version__} {experiment!r}".encode())
     for array in (*sample.rows(experiment.holdout).values(), *sample.columns.values()):
         digest.update(array.tobytes())
     return folder / f"{experiment.name}_{digest.hexdigest()[:12]}.safetensors"

@@ -22,6 +22,7 @@ from hifrac.galaxies.line import log_mhi_from_flux
 from hifrac.galaxies.measurements import HIMeasurements, Measurements
 from hifrac.keywords import keyword
 from hifrac.models.likelihood import outcomes
+from hifrac.models.migrations import with_observed_photometry
 from hifrac.progress import notes
 from hifrac.surveys.alfalfa import detection_threshold
 from hifrac.surveys.hi_records import CombinedHI, combine_unbiased
@@ -67,7 +68,7 @@ class Survey:
 
     def sample(self, rows: np.ndarray, features: tuple[str, ...]) -> TrainingSample:
         """Return the rows with these numbers, and these features, ready for fitting."""
-        galaxies = self.galaxies
+        galaxies = with_observed_photometry(self.galaxies, features)
         values, errors = (matrix[:, rows] for matrix in galaxies.feature_matrices(features))
         values[np.isinf(values)] = np.nan
         hi_outcomes = outcomes(

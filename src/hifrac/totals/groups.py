@@ -14,7 +14,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hifrac.catalogues.choices import their_column
 from hifrac.catalogues.loading import LoadedCatalog
 from hifrac.errors import HifracError
 from hifrac.keywords import keyword
@@ -55,7 +54,7 @@ def check_by(loaded: LoadedCatalog, by: By) -> Mapping[str, Bins]:
     if len(bins_by_name) > MAX_GROUPINGS:
         raise HifracError(f"`by=` takes at most {MAX_GROUPINGS} columns in one run; got {len(bins_by_name)}.")
     for name in bins_by_name.keys() - DERIVED_QUANTITIES:
-        their_column(loaded.header, name, "`by=`")
+        loaded.header.named_by_user(name, "`by=`")
     return bins_by_name
 
 

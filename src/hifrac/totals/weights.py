@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hifrac.catalogues.choices import their_column
 from hifrac.catalogues.header import simplified
 from hifrac.catalogues.loading import LoadedCatalog
 from hifrac.cosmology import luminosity_distance_mpc, redshift_at
@@ -80,7 +79,7 @@ def read_weights(loaded: LoadedCatalog, column: str | None, volume_mpc3: float |
     values = np.where(values >= 0, values, np.nan)
     if not (values > 0).any():
         raise HifracError(f"`weights=`: the column {column} holds no positive number.")
-    name, _ = their_column(loaded.header, column, "`weights=`")
+    name, _ = loaded.header.named_by_user(column, "`weights=`")
     has_density_unit = bool(_PER_MPC3_UNIT.fullmatch(loaded.header.unit(name)))
     if volume_mpc3 is not None:
         if has_density_unit:

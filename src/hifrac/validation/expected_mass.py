@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from hifrac.catalogues.boundary import to_measurements
 from hifrac.fitting.linear import LinearModel, fit_linear, fit_tobit
 from hifrac.fitting.sample import TrainingSample
-from hifrac.galaxies.features import AS_OBSERVED, ENVIRONMENT, Galaxies, derive
+from hifrac.galaxies.features import ENVIRONMENT, Galaxies, derive
 from hifrac.galaxies.measurements import EXTRA_COLUMN_PREFIX
 from hifrac.models.model import Model, forecast_galaxies
 from hifrac.tables.new_columns import CENTRAL_QUANTILES
@@ -65,7 +65,7 @@ def expected_from_model(model: Model, galaxies: Galaxies, is_usable: np.ndarray)
     their share g nears a half. The quantile q of the rest is F⁻¹(g + (1 − g) q), and the scatter is half the range
     from 16% to 84%.
     """
-    model_features = {AS_OBSERVED.get(name, name) for name in model.features}
+    model_features = model.rest_frame_features
     blank = np.full(len(galaxies), np.nan)
     absmag_r, log_mstar, log_r50_kpc = (
         galaxies.features.get(name, blank) if name in model_features else blank

@@ -27,6 +27,7 @@ from hifrac.galaxies.features import (
 from hifrac.galaxies.line import flux_from_log_mhi
 from hifrac.galaxies.measurements import EXTRA_COLUMN_PREFIX
 from hifrac.keywords import keyword
+from hifrac.models.migrations import rest_frame_names
 from hifrac.models.mixture import Mixture
 from hifrac.models.model import Model
 from hifrac.models.model_file import Calibration, ModelFile
@@ -66,7 +67,8 @@ def read_training_catalog(
     loaded = load_catalog(
         catalog, options, raw=extra_column_names(feature_names), need=need, most_rows=_MAX_CATALOG_ROWS
     )
-    survey = own_survey(loaded, f"table {number}", depth, [name for name in SCALE_FEATURES if name in feature_names])
+    scale_features = [name for name in SCALE_FEATURES if name in rest_frame_names(feature_names)]
+    survey = own_survey(loaded, f"table {number}", depth, scale_features)
     if not survey.scored.any():
         raise HifracError(f"No row of {survey.name} has both HI data and the inputs for a prediction.")
     notes.info("%s", describe_survey(survey))

@@ -11,7 +11,6 @@ from typing import Any, Unpack
 import numpy as np
 import pyarrow as pa
 
-from hifrac.catalogues.choices import their_column
 from hifrac.catalogues.hi_columns import ALFALFA
 from hifrac.catalogues.loading import LoadedCatalog
 from hifrac.catalogues.options import ReadingOptions, takes_reading_options
@@ -157,7 +156,7 @@ def plan(
         without_survey=ALFALFA if isinstance(instrument, Alfalfa) else None,
     )
     if names is not None:
-        their_column(loaded.header, names, "`names=`")  # A wrong name is refused before the search.
+        loaded.header.named_by_user(names, "`names=`")  # A wrong name is refused before the search.
     if telescope is not None or survey is not None:
         notes.info("%s. Source: %s. Confidence: %s.", instrument.name, instrument.source, instrument.confidence)
 
