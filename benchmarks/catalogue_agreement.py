@@ -78,7 +78,7 @@ def _compared(first: Inputs, second: Inputs, like_columns: bool) -> np.ndarray:
     }
     forecasts = [hifrac.load().forecast(inputs | distance) for inputs in (first, second)]
     low, median, high = np.stack([forecast.mixture.ppf([[0.16], [0.5], [0.84]]) for forecast in forecasts], axis=1)
-    is_gas_poor = Flag.BELOW_LIMITS.within(forecasts[0].flags | forecasts[1].flags)
+    is_gas_poor = Flag.BELOW_LIMITS.is_set_in(forecasts[0].flags | forecasts[1].flags)
     return np.array([median[0] - median[1], np.hypot(*(high - low) / 2), is_gas_poor])
 
 

@@ -117,7 +117,7 @@ def refit() -> None:
         field = field_galaxies(spirals_with_d25(data.population(np.union1d(others, data.galaxy_ids[VIRGO_SURVEY]))))
         # The same galaxies on every basis.
         field = field[np.isfinite(field.with_features(CLASSICAL_FEATURES).values).all(axis=0)]
-        values, seen = field.with_features(CLASSICAL_FEATURES).values, field.seen
+        values, seen = field.with_features(CLASSICAL_FEATURES).values, field.outcomes
         for basis, names in withheld.items():
             expected = fitted.expected(np.where(np.isin(CLASSICAL_FEATURES, names)[:, None], np.nan, values)).log_mhi
             masses[basis] += zip(

@@ -36,7 +36,7 @@ def measure(folder: Path) -> dict[str, tuple[float, np.ndarray]]:
     recipe, left_out, table = read_recipe("population"), whole_survey("resolve"), skyserver_table(N_ROWS)
     sample, config = load_training_set().sample_for(recipe, left_out.ids), load_config()
     trials = dict.fromkeys(config.search.trials, 0) | {"hifrac": 2}
-    config = config.changed(search={"trials": trials, "inputs": ["paper"]})
+    config = config.with_changes(search={"trials": trials, "inputs": ["paper"]})
     hifrac.predict(table[:1])
 
     def predict() -> Any:

@@ -45,7 +45,7 @@ def without_groups(measurements: Measurements) -> Measurements:
 
 def detections(model: Model, name: str, rows: np.ndarray) -> tuple[np.ndarray, ...]:
     """Return each row's environment, whether it was detected, and its chance with that environment and without."""
-    measurements = survey(name).rows(rows)
+    measurements = survey(name).measurements[rows]
     galaxies = survey(name).galaxies
     # The distances stay, so that both forecasts face the same limits.
     at_same_distances = replace(
@@ -88,7 +88,7 @@ def forecasts() -> None:
 def virgo_early_types() -> np.ndarray:
     virgo = survey("evcc")
     galaxies = virgo.galaxies
-    is_member = Flag.GROUP_DISTANCE.within(galaxies.flags) & (galaxies.distance_mpc < 20)
+    is_member = Flag.GROUP_DISTANCE.is_set_in(galaxies.flags) & (galaxies.distance_mpc < 20)
     return is_member & (virgo.measurements.t_type.value < 0) & (galaxies.log_mstar > ATLAS3D_LOG_MSTAR)
 
 
@@ -97,7 +97,7 @@ def early_types() -> None:
     ra = survey("evcc").galaxies.ra
     rows = []
     for region, (west, east) in REGIONS.items():
-        measurements = survey("evcc").rows(virgo_early_types() & (ra >= west) & (ra < east))
+        measurements = survey("evcc").measurements[virgo_early_types() & (ra >= west) & (ra < east)]
         chance = fitted(region)[1].forecast(measurements).mixture.broadened(ATLAS3D_SCATTER_DEX).sf(ATLAS3D_LOG_MHI)
         rows.append([region, len(chance), f"{chance.mean():.0%}"])
     show("Virgo's early types at ATLAS3D's depth", ["Region", "Galaxies", "Forecast"], rows)
@@ -110,7 +110,7 @@ def distances() -> None:
     in_a1367 = (apart_rad < np.radians(A1367_RADIUS_DEG)) & (eco.cz_kms > A1367_KMS[0]) & (eco.cz_kms < A1367_KMS[1])
     rows = []
     for label, name, chosen in ("Abell 1367", "eco", in_a1367), ("Virgo's early types", "evcc", virgo_early_types()):
-        measurements = survey(name).rows(chosen)
+        measurements = survey(name).measurements[chosen]
         for source, given in ("redshifts", without_groups(measurements)), ("groups", measurements):
             mpc = derive(given).distance_mpc
             spread = "{:.1f} to {:.1f}".format(*np.nanquantile(mpc, [0.025, 0.975]))
@@ -124,7 +124,7 @@ def thinning() -> None:
     kept = mag_k <= SHALLOW_K
     thin = fit_group_map(ra[kept], dec[kept], velocity_kms[kept], mag_k[kept], read_measured_groups())
     is_deep = shipped_map().farthest_kms[sky_cell(ra, dec)] == FARTHEST_DEEP_KMS
-    full, cut = (groups.around(ra, dec, velocity_kms) for groups in (shipped_map(), thin))
+    full, cut = (groups.surroundings(ra, dec, velocity_kms) for groups in (shipped_map(), thin))
     rows = []
     for low in np.arange(4) * LARGEST_ENVIRONMENT_ERROR / 4:
         in_bin = (
@@ -146,7 +146,7 @@ def speed(n_rows: int = 2**20, chunk_rows: int = 2**15) -> None:
     """Time the loading of the map, and the look-up of a row."""
     start = process_time()
     groups = shipped_map.__wrapped__()
-    groups.around(*np.zeros((3, 1)))
+    groups.surroundings(*np.zeros((3, 1)))
     rows = [["loading", f"{1e3 * (process_time() - start):.1f} ms"]]
     rng = np.random.default_rng(0)
     sdss = survey("sdss_lowz").galaxies
@@ -158,7 +158,7 @@ def speed(n_rows: int = 2**20, chunk_rows: int = 2**15) -> None:
         chunks = np.split(np.ascontiguousarray(places), n_rows // chunk_rows, axis=1)
         start = process_time()
         for chunk in chunks:
-            groups.around(*chunk)
+            groups.surroundings(*chunk)
         rows.append([f"a row {label}", f"{1e9 * (process_time() - start) / n_rows:.0f} ns"])
     show("The look-up", ["", "CPU time"], rows)
 

@@ -51,7 +51,7 @@ def main() -> None:
         scaled, errors = standardise(survey(name).sample(chosen, scaling.names), scaling)
         values = teacher.density.complete(scaled, errors, N_FILLINGS, rng) * scaling.scale + scaling.centre
         filled = dict(zip(scaling.names, np.moveaxis(values, -1, 0), strict=True))
-        forecast = model.forecast(survey(name).rows(chosen))
+        forecast = model.forecast(survey(name).measurements[chosen])
         spreads = (
             forecast.mixture.epistemic_std(),
             network_means(teacher, filled).reshape(len(chosen), recipe.student.members, -1).mean(axis=2).std(axis=1),

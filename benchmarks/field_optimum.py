@@ -38,11 +38,11 @@ def gains(telescope: Telescope, ra: np.ndarray, dec: np.ndarray, z: np.ndarray, 
 
 class BruteForce:
     def __init__(self, table: pa.Table, telescope: Telescope, hours: float) -> None:
-        posterior = load_with_model(table, hifrac.load(), NO_OPTIONS, True)[1].at(slice(None))
+        posterior = load_with_model(table, hifrac.load(), NO_OPTIONS, True)[1].posterior_at(slice(None))
         self.sky = [table[name].to_numpy() for name in ("ra", "dec", "z")]
         self.telescope, self.hours = telescope, hours
         thresholds = (telescope.threshold_after(posterior.galaxies, time, TARGETED_SNR) for time in 10**LOG_MINUTES)
-        self.chances = np.column_stack([posterior.chance(*threshold) for threshold in thresholds])
+        self.chances = np.column_stack([posterior.detection_probability(*threshold) for threshold in thresholds])
 
     def spare_minutes(self, n_fields: int) -> float:
         scope = self.telescope

@@ -40,7 +40,7 @@ class HeldOut:
         recipe = read_recipe(recipe) if isinstance(recipe, str) else recipe
         sample = load_training_set().sample_for(recipe, self.ids)
         digest = hashlib.sha256(recipe.model_dump_json(exclude={"calibration"}).encode())
-        for array in jax.tree.leaves((sample.values, sample.errors, sample.seen)):
+        for array in jax.tree.leaves((sample.values, sample.errors, sample.outcomes)):
             digest.update(array.tobytes())
         for folder in FITTING_CODE:
             for module in sorted(Path(hifrac.__file__).with_name(folder).rglob("*.py")):
@@ -58,7 +58,7 @@ class HeldOut:
 
     def rows(self, name: str) -> Measurements:
         """Those rows, with that survey's own columns only."""
-        return survey(name).rows(self.mask(name))
+        return survey(name).measurements[self.mask(name)]
 
 
 def survey(name: str) -> Survey:

@@ -47,7 +47,7 @@ class Sky:
         to_radio = (1 + galaxies.redshift[data.scored]) ** -2
         flux = line.flux_from_log_mhi(galaxies.log_mhi, galaxies.distance_mpc, galaxies.redshift)[data.scored]
         snr = np.nan_to_num(signal_to_noise(flux * to_radio, w50_kms * to_radio, 1.0))
-        return cls(table, snr, derive(data.rows(data.scored)))
+        return cls(table, snr, derive(data.measurements[data.scored]))
 
     def found(self, minutes: np.ndarray | float, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         return self.snr_at_1_mjy[rows] / TELESCOPE.rms_mjy(minutes) >= TARGETED_SNR

@@ -125,7 +125,9 @@ def _b_d25_and_type(measurements: Measurements) -> np.ndarray:
 def _tobit(held_out: HeldOut, measurements: Measurements) -> Mixture:
     """Return the predictions of a censored linear fit to the DustPedia galaxies that are not held out."""
     dustpedia = survey("dustpedia")
-    train = dustpedia.rows(dustpedia.scored & ~np.isin(load_training_set().galaxy_ids["dustpedia"], held_out.ids))
+    train = dustpedia.measurements[
+        dustpedia.scored & ~np.isin(load_training_set().galaxy_ids["dustpedia"], held_out.ids)
+    ]
     fit = fit_tobit(_b_d25_and_type(train), train.hi.log_mass.value, train.hi.log_limit)
     return fit.predict(_b_d25_and_type(measurements))
 

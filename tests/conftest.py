@@ -98,7 +98,7 @@ def galaxies():
 
 
 @pytest.fixture
-def knowledge(galaxies):
+def make_posterior(galaxies):
     """Make the `HIPosterior` of n identical galaxies, each with a gas-rich and a gas-poor component.
 
     The model has a member for each of `offsets`, which is added to that member's means.

@@ -26,12 +26,17 @@ def imported_by(module):
 
 
 def depth(module):
-    folder = module.split(".")[0]
+    folder = "fitting" if module == "models.estimator" else module.split(".")[0]
     return LAYERS.index(folder) if (PACKAGE / folder).is_dir() else -1
 
 
 def test_imports_point_only_to_earlier_layers():
     assert [(one, other) for one in MODULES for other in imported_by(one) if depth(other) > depth(one)] == []
+
+
+def test_the_science_sees_no_table():
+    science = [one for one in MODULES if one.startswith(("galaxies.", "fitting."))]
+    assert [(one, other) for one in science for other in imported_by(one) if other.startswith("catalogues")] == []
 
 
 def test_no_import_is_circular():

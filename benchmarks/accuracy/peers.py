@@ -90,7 +90,7 @@ def fitted_to(fit: Fit, name: str) -> Predictor:
     @cache
     def trained(held_out: HeldOut, names: tuple[str, ...]) -> Callable[[np.ndarray], Mixture]:
         rows = survey(name).scored & ~np.isin(load_training_set().galaxy_ids[name], held_out.ids)
-        galaxies = derive(survey(name).rows(rows))
+        galaxies = derive(survey(name).measurements[rows])
         return fit(_inputs(galaxies, names), galaxies.log_mhi, galaxies.log_mhi_limit)
 
     def predict(held_out: HeldOut, columns: Measurements) -> Mixture:
@@ -105,11 +105,11 @@ def tobit_on_our_rows(held_out: HeldOut, columns: Measurements) -> Mixture:
     """Fitted to every optically selected galaxy that our model trained on, with medians in the gaps."""
     sample, galaxies = load_training_set().population(held_out.ids), derive(columns)
     names = tuple(name for name in FEATURES if name in galaxies.features)
-    sample = sample[~sample.seen.truncated].with_features(names)
+    sample = sample[~sample.outcomes.truncated].with_features(names)
     values = sample.values.copy()
     values[names.index("log_mstar")] = sample.log_mstar
-    log_mhi = np.where(sample.seen.detected, sample.seen.log_mhi, np.nan)
-    return fit_tobit(values.T, log_mhi, sample.seen.threshold).predict(_inputs(galaxies, names))
+    log_mhi = np.where(sample.outcomes.detected, sample.outcomes.log_mhi, np.nan)
+    return fit_tobit(values.T, log_mhi, sample.outcomes.threshold).predict(_inputs(galaxies, names))
 
 
 PEERS: dict[str, Callable[[str], Predictor]] = {

@@ -32,7 +32,7 @@ def _early_types() -> dict[str, Measurements]:
         galaxies = survey(name).galaxies
         concentrated = galaxies.features["log_concentration"] > np.log10(EARLY_CONCENTRATION)
         chosen = concentrated & (galaxies.features["nuv_r"] > PASSIVE_NUV_R)
-        samples[name] = survey(name).rows(chosen & (galaxies.log_mstar > ATLAS3D_LEAST_LOG_MSTAR)).without_hi()
+        samples[name] = survey(name).measurements[chosen & (galaxies.log_mstar > ATLAS3D_LEAST_LOG_MSTAR)].without_hi()
     return samples
 
 
@@ -49,7 +49,7 @@ def most_massive(model: Model | None = None) -> None:
     """Each draw takes one member and one shared error for all galaxies, and adds ALFALFA's errors of measurement."""
     model, rng, rows = model or hifrac.load(), np.random.default_rng(0), []
     for name in ("eco", "sdss_lowz"):
-        columns = survey(name).rows(survey(name).scored)
+        columns = survey(name).measurements[survey(name).scored]
         known = HIPosterior.from_forecast(model.forecast(columns.without_hi()))
         masses = draw_log_masses(known, stratified_normals(N_DRAWS, known.mixture.n_members, rng), rng)
         masses += np.nanmedian(columns.hi.log_mass.error) * rng.standard_normal(masses.shape, np.float32)

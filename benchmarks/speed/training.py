@@ -51,7 +51,7 @@ def paper_task() -> Parts:
     scaling = training_task(job, sample).scaling
     return {
         name: (scaling.inputs(experiment_features(job, sample, rows)), sample.columns[TARGET][rows])
-        for name, rows in sample.rows("test").items()
+        for name, rows in sample.rows_by_split("test").items()
     }
 
 

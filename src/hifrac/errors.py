@@ -33,11 +33,12 @@ _NAMES_SHOWN = 40
 
 
 def listed(names: Sequence[str]) -> str:
+    """Return the names with commas between them, cut short if there are many."""
     rest = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
     return ", ".join(name[:60] for name in names[:_NAMES_SHOWN]) + rest
 
 
 def unknown_name(name: str, known: Sequence[str]) -> str:
-    """The end of a message about a name that is not among `known`."""
+    """Return the end of a message about a name that is not among `known`: the nearest one, and the choices."""
     close = difflib.get_close_matches(name, known, 1)
     return (f"Did you mean {close[0]}? " if close else "") + f"The choices are: {listed(known)}."

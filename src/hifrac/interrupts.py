@@ -47,7 +47,7 @@ def remove(path: Path) -> None:
 
 @contextmanager
 def temporary(path: Path) -> Iterator[Path]:
-    """Whatever is at `path` goes when the block ends, or the work is abandoned."""
+    """Remove whatever is at `path` when the block ends, or when the work is abandoned."""
     _temporary_paths.append(path)
     try:
         yield path
@@ -59,7 +59,7 @@ def temporary(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def unfinished(remains: str) -> Iterator[None]:
-    """For output that cannot be taken back: `remains` tells the user what an interruption of the block leaves."""
+    """Mark a block whose output cannot be taken back. `remains` tells the user what an interruption of it leaves."""
     _unfinished.append(remains)
     try:
         yield

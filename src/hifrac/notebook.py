@@ -8,7 +8,7 @@ MOST_SHOWN_ROWS = 12
 
 
 def aligned(rows: Cells) -> str:
-    """To the right, but for a last column of flags."""
+    """Return the rows as lines of right-aligned columns. A last column of flags is aligned to the left."""
     widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
     if rows[0][-1].lower().endswith("flags"):
         widths[-1] = 0
@@ -16,7 +16,7 @@ def aligned(rows: Cells) -> str:
 
 
 def html_table(rows: Cells, n_rows: int = 0) -> str:
-    """`n_rows` is how many the whole table has, if these are only its first."""
+    """Return the rows as an HTML table. `n_rows` is how many the whole table has, if these are only its first."""
 
     def line(cells: Sequence[str], tag: str) -> str:
         return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"

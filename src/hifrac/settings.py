@@ -18,13 +18,13 @@ SETTINGS_VERSION = 1
 
 
 class Settings(BaseModel):
-    """A mapping in such a file. An unknown key is a mistake."""
+    """The base of every record that is read from a YAML file. It is immutable, and refuses an unknown key."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
 def find_settings(given: str | os.PathLike, presets: Mapping[str, Path], kind: str) -> Path:
-    """The file of one of our presets, by name, or the user's own."""
+    """Return the file of the preset with this name, or else the user's own file. `kind` names it in the error."""
     path = presets.get(str(given).strip().lower(), Path(given).expanduser())
     if not path.is_file():
         raise HifracError(f"Unknown {kind} {str(given)!r}. Give {', '.join(presets)}, or a YAML file.")
@@ -60,7 +60,7 @@ def read_yaml(path: Path, last_key_wins: bool = False, has_unique_inner_keys: bo
 
 
 def validated(kind: Any, values: Mapping[str, Any], label: object) -> Any:
-    """`values` as a `kind` of `Settings`, or an error that names each mistake."""
+    """Return `values` as an instance of `kind`, or raise an error that names the file, `label`, and each mistake."""
     if isinstance(version := values.get("format_version"), int) and version > SETTINGS_VERSION:
         raise HifracError(f"{label} needs an upgrade: this hifrac reads up to `format_version: {SETTINGS_VERSION}`.")
     adapter = TypeAdapter(kind)
@@ -75,6 +75,7 @@ def validated(kind: Any, values: Mapping[str, Any], label: object) -> Any:
 
 
 def _explained(fault: Any, keys: set[str]) -> str:
+    """Return one of pydantic's errors as a line for the user. `keys` are the valid ones, to suggest from."""
     place = ".".join(str(part) for part in fault["loc"] if part != "[key]")
     if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
         close = get_close_matches(str(fault["loc"][-1]), sorted(keys - {fault["loc"][-1]}), 1)

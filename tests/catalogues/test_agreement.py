@@ -139,17 +139,17 @@ def test_a_row_whose_distance_contradicts_its_redshift_is_barred_unless_trusted(
     mpc = MPC * np.r_[0.1, 0.01, 10, np.ones(N - 3)]
     table = BASE | {name: mpc if name == "dist" else 5 * np.log10(mpc) + 25}
     galaxies = derive(to_measurements(inputs(table)))
-    assert np.flatnonzero(Flag.DISTANCE_CONFLICT.within(galaxies.flags)).tolist() == [0, 1, 2]
-    assert Flag.barred(galaxies.flags[:3]).all()
+    assert np.flatnonzero(Flag.DISTANCE_CONFLICT.is_set_in(galaxies.flags)).tolist() == [0, 1, 2]
+    assert Flag.is_barred(galaxies.flags[:3]).all()
     assert np.isnan(galaxies.distance_mpc[:3]).all()
-    assert not Flag.DISTANCE_CONFLICT.within(derive(to_measurements(inputs(table, {key: name}))).flags).any()
+    assert not Flag.DISTANCE_CONFLICT.is_set_in(derive(to_measurements(inputs(table, {key: name}))).flags).any()
 
 
 def test_peculiar_velocities_and_missing_values_are_no_conflict():
     pairs = [(-700, 16.5), (2700, 16.5), (3900, 100), (9900, 100), (-300, 0.78), (0, 100), (7000, 0), (None, 90)]
     cz, mpc = zip(*pairs, (2067, 8.2), *[(7000, 100)] * 9, strict=True)
     galaxies = derive(to_measurements(inputs({"cz": cz, "dist": mpc, "rmag": [14.0] * len(cz)})))
-    assert not Flag.DISTANCE_CONFLICT.within(galaxies.flags).any()
+    assert not Flag.DISTANCE_CONFLICT.is_set_in(galaxies.flags).any()
 
 
 WIDE_RADIUS = MAG_R + np.resize([-6, 0, 5, -5, 4], N)
@@ -186,7 +186,7 @@ def test_distances_in_kpc_stop_without_a_redshift(table):
 
 def test_far_galaxies_with_redshifts_are_only_too_far():
     found = inputs({"z": [0.3, 0.5, 0.7], "distance": [1550.0, 2830, 4260], "rmag": [19.0, 20, 21]})
-    assert Flag.TOO_FAR.within(derive(to_measurements(found)).flags)[[0, 2]].tolist() == [False, True]
+    assert Flag.TOO_FAR.is_set_in(derive(to_measurements(found)).flags)[[0, 2]].tolist() == [False, True]
 
 
 def test_distances_with_no_redshift_reach_as_far_as_the_model():

@@ -40,18 +40,18 @@ def planted():
 
 
 def test_a_cluster_looks_the_same_near_and_far_and_deep_and_shallow(planted):
-    environment = planted.around(*CLUSTERS.T).environment
+    environment = planted.surroundings(*CLUSTERS.T).environment
     assert environment.min() > 1.3
     assert np.ptp(environment) < 0.2
 
 
 def test_its_members_get_its_mean_redshifts_distance_or_the_measured_one(planted):
-    host = planted.around(*(CLUSTERS + np.array([0, 0, 1000])).T).host
+    host = planted.surroundings(*(CLUSTERS + np.array([0, 0, 1000])).T).host
     assert planted.distance_mpc[host] == pytest.approx([*redshift_distance_mpc(CLUSTERS[:3, 2]), 27], rel=0.03)
 
 
 def test_a_lone_giant_makes_no_group(planted):
-    surroundings = planted.around(*np.array([GIANT]).T)
+    surroundings = planted.surroundings(*np.array([GIANT]).T)
     assert (surroundings.environment[0], surroundings.host[0]) == (0, NO_GROUP)
 
 

@@ -56,14 +56,14 @@ def test_virgo_members_share_its_distance_and_keep_their_own_redshifts():
 )
 def test_a_distance_of_ones_own_and_a_rough_redshift_each_keep_a_row_out(columns, has_environment):
     found = galaxies_at(VIRGO, [1500, 1500], **{name: [value, np.nan] for name, value in columns.items()})
-    assert Flag.GROUP_DISTANCE.within(found.flags).tolist() == [False, True]
+    assert Flag.GROUP_DISTANCE.is_set_in(found.flags).tolist() == [False, True]
     assert found.distance_mpc[0] > 19
     assert np.isfinite(found.features["environment"]).tolist() == [has_environment, True]
 
 
 def test_the_switch_keeps_every_row_out():
     found = galaxies_at(VIRGO, 1500, **{NO_ENVIRONMENT: 1})
-    assert Flag.GROUP_DISTANCE.within(found.flags).tolist() == [False]
+    assert Flag.GROUP_DISTANCE.is_set_in(found.flags).tolist() == [False]
     assert found.distance_mpc[0] > 19
     assert "environment" not in found.features
 

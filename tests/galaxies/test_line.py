@@ -55,11 +55,11 @@ def test_the_threshold_mass_has_the_threshold_snr(galaxies, instrument):
 
 @pytest.mark.parametrize("instrument", [POINT, load_telescope("vla-c")])
 @pytest.mark.parametrize("rms_mjy", [0.2, 1.0, 3.0])
-def test_the_chance_agrees_with_simulated_observations(knowledge, instrument, rms_mjy):
-    known, rng, n = knowledge(), np.random.default_rng(0), 40_000
+def test_the_chance_agrees_with_simulated_observations(make_posterior, instrument, rms_mjy):
+    known, rng, n = make_posterior(), np.random.default_rng(0), 40_000
     log_mhi, widths = known.mixture.rvs(n, rng)[:, 0], rng.normal(0, line.line_width_scatter_dex(0.5), n)
     seen = simulated_snr(known.galaxies, log_mhi, instrument, rms_mjy, widths) + rng.normal(size=n) > 5
-    chance = known.chance(*threshold_at_rms(known.galaxies, instrument, rms_mjy, 5.0))
+    chance = known.detection_probability(*threshold_at_rms(known.galaxies, instrument, rms_mjy, 5.0))
     assert chance == pytest.approx(seen.mean(), abs=0.025)
 
 
@@ -69,15 +69,17 @@ def test_a_disc_covers_the_beams_that_its_size_implies(galaxies):
     assert beams == pytest.approx(np.hypot(1.30, 0.5) * np.hypot(0.65, 0.5) / 0.5**2, rel=0.01)
 
 
-def test_a_non_detection_leaves_only_the_masses_between_the_two_thresholds(knowledge):
-    fresh, missed, softness = knowledge(), knowledge(log_mhi_limit=9.2), np.array([0.1])
+def test_a_non_detection_leaves_only_the_masses_between_the_two_thresholds(make_posterior):
+    fresh, missed, softness = make_posterior(), make_posterior(log_mhi_limit=9.2), np.array([0.1])
     z = fresh.mixture.broadened(softness).rvs(100_000, 0)
-    assert missed.chance(np.array([8.7]), softness) == pytest.approx((z[z < 9.2] > 8.7).mean(), abs=0.01)
-    assert missed.chance(np.array([9.3]), softness) == 0
-    assert knowledge(log_mhi_limit=14).chance(np.array([8.7]), softness) == fresh.chance(np.array([8.7]), softness)
+    assert missed.detection_probability(np.array([8.7]), softness) == pytest.approx((z[z < 9.2] > 8.7).mean(), abs=0.01)
+    assert missed.detection_probability(np.array([9.3]), softness) == 0
+    assert make_posterior(log_mhi_limit=14).detection_probability(
+        np.array([8.7]), softness
+    ) == fresh.detection_probability(np.array([8.7]), softness)
 
 
-def test_a_galaxy_without_a_distance_has_no_chance_of_any_size(knowledge):
-    known = knowledge(2, distance_mpc=[np.nan, 50], log_mhi_limit=9)
-    chance = known.chance(*threshold_at_rms(known.galaxies, POINT, 1.0, 5.0))
+def test_a_galaxy_without_a_distance_has_no_chance_of_any_size(make_posterior):
+    known = make_posterior(2, distance_mpc=[np.nan, 50], log_mhi_limit=9)
+    chance = known.detection_probability(*threshold_at_rms(known.galaxies, POINT, 1.0, 5.0))
     assert np.isnan(chance).tolist() == [True, False]

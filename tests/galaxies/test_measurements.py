@@ -14,7 +14,7 @@ def measurements(**inputs):
 
 
 def is_flagged(rows):
-    return Flag.BAD_VALUE.within(derive(rows).flags).tolist()
+    return Flag.BAD_VALUE.is_set_in(derive(rows).flags).tolist()
 
 
 def test_unreadable_and_impossible_values_become_unknown_and_flag_their_rows():

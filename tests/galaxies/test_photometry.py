@@ -95,7 +95,7 @@ def test_any_one_band_gives_a_luminosity_with_an_error(band):
 
 def test_a_red_galaxys_k_correction_is_near_chilingarian_2010():
     """Their polynomials give 0.10 for K(g−r) at z = 0.1 less that of the same galaxy at 0.05."""
-    nearer = galaxies(redshift=0.1, g_r=1.0).light_at(0.05).features["g_r"].value.item()
+    nearer = galaxies(redshift=0.1, g_r=1.0).photometry_at(0.05).features["g_r"].value.item()
     assert 1.0 - nearer == pytest.approx(0.10, abs=0.025)
 
 

@@ -29,7 +29,7 @@ def test_a_set_power_moves_the_mass_and_adds_no_error():
 
 def test_the_prior_widens_and_flags_distant_rows():
     found = forecast(**SPIRAL, redshift=[0.03, 0.08, 0.36])
-    assert list(Flag.EVOLUTION.within(found.flags)) == [False, False, True]
+    assert list(Flag.EVOLUTION.is_set_in(found.flags)) == [False, False, True]
     assert np.sqrt(np.diff(found.mixture.std()[[0, 2]] ** 2)) == pytest.approx(1.6 * np.log10(1.36 / 1.027), abs=0.005)
 
 

@@ -12,7 +12,7 @@ from hifrac.paper.experiments import base_experiment, run_experiment, run_experi
 @pytest.mark.parametrize("holdout", ["test", "sky"])
 def test_held_out_rows_do_not_touch_a_fit(config, sample, holdout):
     experiment = base_experiment(config, "linear", "paper", holdout)
-    held_out = np.isin(np.arange(600), sample.rows(holdout)[holdout])
+    held_out = np.isin(np.arange(600), sample.rows_by_split(holdout)[holdout])
     spoiled = replace(sample, columns={name: np.where(held_out, 99, values) for name, values in sample.columns.items()})
     np.testing.assert_equal(training_task(experiment, spoiled), training_task(experiment, sample))
 

@@ -10,6 +10,6 @@ def test_the_search_keeps_its_best_trial(config, sample, tmp_path):
 
 def test_published_values_vary_only_on_request(config):
     assert "learning_rate" not in draw_trials(config, "bnn")[0]
-    trials = draw_trials(config.changed(search={"keep_published": False, "trials": {"bnn": 30}}), "bnn")
+    trials = draw_trials(config.with_changes(search={"keep_published": False, "trials": {"bnn": 30}}), "bnn")
     assert all(1e-4 <= trial["learning_rate"] <= 1e-2 and 0.05 <= trial["dropout"] <= 0.3 for trial in trials)
     assert len({trial["batch_size"] for trial in trials}) > 1

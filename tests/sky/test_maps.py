@@ -12,7 +12,7 @@ from hifrac.sky.maps import DENSEST_ENVIRONMENT, NO_GROUP, SHIPPED_MAP, shipped_
 
 
 def around(*places):
-    return shipped_map().around(*np.array(places, float).T)
+    return shipped_map().surroundings(*np.array(places, float).T)
 
 
 def test_the_map_is_small():
@@ -77,9 +77,9 @@ def test_the_index_misses_no_group():
     unindexed = replace(
         only_these, n_listed=np.full(n_entries, len(chosen)), listed=np.tile(chosen.astype("u2"), n_entries)
     )
-    expected = unindexed.around(*places).environment
+    expected = unindexed.surroundings(*places).environment
     assert (expected > 0).sum() > 1000
-    assert only_these.around(*places).environment == pytest.approx(expected, abs=1e-6, nan_ok=True)
+    assert only_these.surroundings(*places).environment == pytest.approx(expected, abs=1e-6, nan_ok=True)
 
 
 def test_the_grid_is_gdpycs_map():

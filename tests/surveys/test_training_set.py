@@ -30,8 +30,8 @@ def joined():
 def test_a_galaxy_counts_once_with_the_first_surveys_outcome(joined):
     sample = joined.population()
     assert list(sample.survey) == ["deep", "deep", "shallow", "blind"]
-    assert list(sample.seen.detected) == [False, True, True, True]
-    assert list(sample.seen.truncated) == [False, False, False, True]
+    assert list(sample.outcomes.detected) == [False, True, True, True]
+    assert list(sample.outcomes.truncated) == [False, False, False, True]
 
 
 def test_only_optically_selected_surveys_lend_inputs(joined):

@@ -65,7 +65,7 @@ def test_a_long_table_is_refused_and_an_earlier_one_kept(tmp_path):
 
 
 def test_an_input_cannot_bring_its_own_heading(tmp_path):
-    schema = pa.schema([described_field("z", pa.float64(), "", main=r"\evil"), ("log_mstar", pa.float64())])
+    schema = pa.schema([described_field("z", pa.float64(), "", latex_heading=r"\evil"), ("log_mstar", pa.float64())])
     parquet.write_table(pa.table([[0.03], [9.5]], schema), tmp_path / "in.parquet")
     hifrac.predict(tmp_path / "in.parquet", tmp_path / "out.tex")
     assert "evil" not in (tmp_path / "out.tex").read_text()

@@ -8,9 +8,9 @@ from tests.tables.samples import NEW, OURS
 
 
 def test_appending_twice_changes_nothing():
-    once = OURS.after(pa.record_batch({"log_mhi_p50": [1, 2]}), NEW)
+    once = OURS.appended_to_rows(pa.record_batch({"log_mhi_p50": [1, 2]}), NEW)
     assert once.schema.names == ["log_mhi_p50_input", "log_mhi_p50", "hifrac_flags"]
-    assert OURS.after(once, NEW).equals(once, check_metadata=True)
+    assert OURS.appended_to_rows(once, NEW).equals(once, check_metadata=True)
 
 
 ALFALFA = ALFALFA_COLUMNS, ALFALFA_COLUMNS.names

@@ -42,7 +42,7 @@ def simulated(name, _):
     survey = Survey(name, to_measurements(columns), 0.0, np.ones(2000, bool))
     if name != "durbala":
         return survey
-    return Survey(name, survey.rows(log_mhi > limit), 0.0, survey.scored[log_mhi > limit], detections_only=True)
+    return Survey(name, survey.measurements[log_mhi > limit], 0.0, survey.scored[log_mhi > limit], detections_only=True)
 
 
 ORDINARY = {"nuv_r": 3, "u_r": 1.8, "g_r": 0.5, "g_i": 0.8, "r_z": 0.4, "r50_kpc": 2, "r90_kpc": 5, "axis_ratio": 0.6,

@@ -109,7 +109,7 @@ def test_corrections_that_do_harm_are_dropped_and_no_fit_sees_its_own_test_rows(
 
     def spoil(learner, sample):
         fitted.append(set(sample.values[0].tolist()))
-        file = learner.unchanged(sample)
+        file = learner.with_zero_corrections(sample)
         return replace(file, params=file.params | {"constants": np.float32([5, 0, 0])})
 
     monkeypatch.setattr(AdaptingLearner, "fit", spoil)
@@ -126,7 +126,7 @@ def test_a_galaxy_in_two_catalogues_counts_once_and_comes_from_the_one_with_limi
     surveys = [as_survey(frame, names, FLUX_LIMIT) for frame in (again, survey[:300])]
     sample = pool_surveys(surveys, names).sample
     assert len(sample) == 300 + survey["log_mhi"][300:].notna().sum()
-    assert sample.seen.truncated.tolist() == [False] * 300 + [True] * (len(sample) - 300)
+    assert sample.outcomes.truncated.tolist() == [False] * 300 + [True] * (len(sample) - 300)
 
 
 def test_the_softness_of_a_stated_limit_is_measured_from_the_detections_under_it():

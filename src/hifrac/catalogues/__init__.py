@@ -1,1 +1,17 @@
-"""What a table's columns mean: the inputs that we read, and the outputs that we add."""
+"""What a table's columns mean: from a header and the user's options to the `Measurements` that the science takes.
+
+There is one rule. The header and the options give each column its meaning, once, before any row is read. A row's own
+cells may then decide how that row is read. The other rows may stop the run, and can never change a meaning.
+
+Start at `reading.read_columns`. It returns a `ColumnReading`, which holds one `Term`, a formula over the table's
+columns, for each input.
+
+| Step | Modules |
+|---|---|
+| the vocabulary | `quantities` (the inputs), `terms` (the formulas), `options`, and `header` to look up a column |
+| known catalogues | `recognition`, by the YAML files in `known/`, which `conventions` reads and `irregular` completes |
+| any other columns | `plain_names`, with `magnitudes`, `hi_columns`, `words` and `systems` |
+| the user's say | `choices` |
+| reasons to stop | `checks` and `contradictions`, with `advice` for what to tell the user |
+| the result | `boundary` makes `Measurements` of a batch of rows, and `loading` of a whole catalogue |
+"""

@@ -96,9 +96,9 @@ class LoadedCatalog:
     ) -> None:
         """Write every row, or `rows` in their order, followed by the columns `new`, which must then be a table."""
         if rows is None:
-            batches = (outputs.after(batch, new[span]) for span, batch in self._numbered_batches())
+            batches = (outputs.appended_to_rows(batch, new[span]) for span, batch in self._numbered_batches())
         else:
-            batches = (batch for batch in outputs.after(self._take(rows), new).to_batches())
+            batches = (batch for batch in outputs.appended_to_rows(self._take(rows), new).to_batches())
         first = next(batches)
         write_batches(path, first.schema, chain([first], batches), provenance)
 

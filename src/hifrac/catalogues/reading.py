@@ -94,10 +94,6 @@ class ColumnReading:
         """The table's columns that `apply` looks at."""
         return list(dict.fromkeys(name for _, term in self.terms for name in term.columns()))
 
-    def column_of(self, key: str) -> str | None:
-        """Return the main column that an input is read from, or None."""
-        return next(iter(dict(self.terms).get(key, ABSENT).columns()), None)
-
     def apply(self, rows: pa.Table | pa.RecordBatch) -> dict[str, np.ndarray]:
         """Return each input as float64, perhaps a read-only view, in which NaN is absent and +inf is a bad cell."""
         parsed: ParsedCells = {}

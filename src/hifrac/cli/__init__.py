@@ -1,1 +1,1 @@
-"""Arguments, progress and messages."""
+"""The command line. Each command takes its options and its help from a function in `workflows`."""

@@ -117,7 +117,7 @@ class AdaptingLearner:
 
     def fit(self, sample: TrainingSample) -> ModelFile:
         """Return the base with the MAP corrections for this sample."""
-        start = self.unchanged(sample)
+        start = self.with_zero_corrections(sample)
         params = _maximise_posterior(
             start.network,
             _AdaptingLoss(start.calibration),
@@ -130,7 +130,7 @@ class AdaptingLearner:
         )
         return replace(start, params=params)
 
-    def unchanged(self, sample: TrainingSample) -> ModelFile:
+    def with_zero_corrections(self, sample: TrainingSample) -> ModelFile:
         """Return the base in the adapted form, with every correction at zero, so that it predicts as the base does."""
         network = AdaptedNetwork(
             base=self.base.network,
@@ -362,7 +362,7 @@ def _copies_with_hidden_features(
         is_shown[is_scale] |= ~has_scale
         copies.append(np.where(is_shown, sample.values, np.nan))
     inputs = np.concatenate([scaling.inputs(values, sample.errors) for values in copies])
-    return TrainingRows(inputs, jax.tree.map(lambda array: np.tile(array, len(copies)), sample.seen))
+    return TrainingRows(inputs, jax.tree.map(lambda array: np.tile(array, len(copies)), sample.outcomes))
 
 
 def _maximise_posterior(

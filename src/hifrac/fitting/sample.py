@@ -41,7 +41,7 @@ class TrainingSample:
     values: np.ndarray
     errors: np.ndarray
     log_mstar: np.ndarray
-    seen: HiOutcomes
+    outcomes: HiOutcomes
     survey: np.ndarray
 
     def __len__(self) -> int:
@@ -63,7 +63,7 @@ class TrainingSample:
 
 def _map_arrays(function: Callable[..., np.ndarray], *samples: TrainingSample) -> TrainingSample:
     """Return a sample in which each array is `function` of the samples' corresponding arrays."""
-    arrays = [(sample.values, sample.errors, sample.log_mstar, sample.seen, sample.survey) for sample in samples]
+    arrays = [(sample.values, sample.errors, sample.log_mstar, sample.outcomes, sample.survey) for sample in samples]
     return TrainingSample(samples[0].names, *jax.tree.map(function, *arrays))
 
 
@@ -73,7 +73,7 @@ def detection_floor(sample: TrainingSample) -> tuple[tuple[float, float], ...]:
     In each bin of stellar mass, the floor is the lowest HI mass that GALAXIES_AT_FLOOR measurements or limits reach,
     and is never above the floor of a more massive bin. A bin with fewer than twice that many galaxies has no knot.
     """
-    mass_or_limit = np.where(sample.seen.detected, sample.seen.log_mhi, sample.seen.threshold)
+    mass_or_limit = np.where(sample.outcomes.detected, sample.outcomes.log_mhi, sample.outcomes.threshold)
     knots = []
     floor = np.inf
     for centre in FLOOR_BIN_CENTRES:

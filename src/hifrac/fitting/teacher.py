@@ -134,7 +134,7 @@ def fit_teacher(sample: TrainingSample, recipe: PopulationRecipe, rng: np.random
         start[GAS_POOR_PRIOR_KEY][:] = prior_deviates[member]
         return fit_network(
             member_network,
-            TeacherRows(imputed, sample[rows].seen, survey_index[rows]),
+            TeacherRows(imputed, sample[rows].outcomes, survey_index[rows]),
             schedule=settings.schedule,
             seed=recipe.seed + member,
             start=start,
@@ -156,7 +156,7 @@ def _fit_scaling(sample: TrainingSample) -> Scaling:
     Rows of detections-only catalogues do not count towards a feature, since one that only detections have says nothing
     about the galaxies that were missed.
     """
-    counts = np.isfinite(sample.values[:, ~sample.seen.truncated]).sum(axis=1)
+    counts = np.isfinite(sample.values[:, ~sample.outcomes.truncated]).sum(axis=1)
     names = [name for name, count in zip(sample.names, counts, strict=True) if count >= FEWEST_GALAXIES_PER_FEATURE]
     return Scaling.fit(names, sample.with_features(names).values)
 
@@ -177,7 +177,7 @@ def galaxy_weights(sample: TrainingSample, recipe: PopulationRecipe, purpose: Li
     """Return each galaxy's weight: its survey's in the recipe, plus up to 1 if it is an HI-selected dwarf."""
     survey_names, survey_index = np.unique_inverse(sample.survey)
     survey_weights = np.array([getattr(recipe.surveys[name], purpose) for name in survey_names])
-    dwarf_weights = np.where(sample.seen.truncated, np.clip(DWARF_LOG_MSTAR - sample.log_mstar, 0, 1), 0)
+    dwarf_weights = np.where(sample.outcomes.truncated, np.clip(DWARF_LOG_MSTAR - sample.log_mstar, 0, 1), 0)
     return survey_weights[survey_index] + dwarf_weights
 
 

@@ -79,7 +79,7 @@ def find_distances(measurements: Measurements) -> Distances:
         flags |= Flag.NOT_GALAXY.where(measurements.is_not_galaxy)
     if measurements.has_distance_conflict is not None:
         # A star or a quasar has no distance left to be in conflict.
-        is_conflict = measurements.has_distance_conflict & ~Flag.NOT_GALAXY.within(flags)
+        is_conflict = measurements.has_distance_conflict & ~Flag.NOT_GALAXY.is_set_in(flags)
         flags |= Flag.DISTANCE_CONFLICT.where(is_conflict)
         distance_mpc = np.where(is_conflict, np.nan, distance_mpc)
     return Distances(
@@ -146,7 +146,7 @@ def place_in_groups(
             np.where(follows_redshift, np.nan, stated_mpc),
         )
 
-    surroundings = shipped_map().around(ra, dec, velocity_kms, independent_mpc)
+    surroundings = shipped_map().surroundings(ra, dec, velocity_kms, independent_mpc)
     environment = Measured(surroundings.environment, surroundings.error)
     members = np.flatnonzero((surroundings.host != NO_GROUP) & may_move)
     if not len(members):
@@ -196,7 +196,7 @@ def _rescaled(
     """
     implied_mpc = _distance_from_magnitudes_mpc(measurements, members)
     catalogue_mpc = or_else(implied_mpc, before.luminosity_mpc[members])
-    is_ambiguous = Flag.NEARBY.within(before.flags[members]) & np.isnan(implied_mpc)
+    is_ambiguous = Flag.NEARBY.is_set_in(before.flags[members]) & np.isnan(implied_mpc)
     has_distance = np.isfinite(catalogue_mpc)
     members, catalogue_mpc, is_ambiguous = (array[has_distance] for array in (members, catalogue_mpc, is_ambiguous))
     distance_ratio = after.luminosity_mpc[members] / catalogue_mpc

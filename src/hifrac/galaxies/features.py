@@ -94,7 +94,9 @@ class Galaxies:
     features: dict[str, np.ndarray]  # only those that some row has
     errors: dict[str, np.ndarray]  # in excess of each feature's usual error
     flags: np.ndarray
-    light_at: Callable[[float], Photometry]  # returns the photometry K-corrected to a given redshift, in place of 0
+    photometry_at: Callable[
+        [float], Photometry
+    ]  # returns the photometry K-corrected to a given redshift, in place of 0
 
     def __len__(self) -> int:
         return len(self.flags)
@@ -161,7 +163,7 @@ def derive(measurements: Measurements, spectra: Spectra | None = None) -> Galaxi
         features=features,
         errors=errors,
         flags=distances.flags | photometry.flags | Flag.BAD_VALUE.where(has_bad_value),
-        light_at=photometry_at,
+        photometry_at=photometry_at,
     )
 
 

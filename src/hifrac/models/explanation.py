@@ -82,7 +82,7 @@ def explain_galaxy(file: ModelFile, galaxy: Measurements) -> Explanation:
 
     is_shown = np.isfinite(mixture.mean())
     if not is_shown[-1]:
-        reasons = (flag.meaning for flag in Flag if flag.bars and flag.within(flags[-1]))
+        reasons = (flag.meaning for flag in Flag if flag.bars_result and flag.is_set_in(flags[-1]))
         raise HifracError(f"This galaxy has no result: {'; '.join(reasons)}.")
     is_shown[-1] = np.isfinite(steps.features[ENVIRONMENT][-1]) and ENVIRONMENT in file.scaling.names
     # A step that gives no result yet is not shown, and its input is named with the next.

@@ -118,7 +118,7 @@ def _gather_inputs(file: ModelFile, galaxies: Galaxies) -> tuple[GalaxyArrays, n
         names
     ):  # Otherwise it takes only a table's own columns, and ignores our distances and reddening.
         added_error_dex = np.sqrt(added_error_dex**2 + galaxies.mass_err_dex**2)
-    is_usable = ~Flag.barred(galaxies.flags)
+    is_usable = ~Flag.is_barred(galaxies.flags)
     flags = galaxies.flags | Flag.NO_INPUT.where(lacks_input & is_usable)
     flags |= Flag.EVOLUTION.where(is_extrapolated & is_usable)
     return GalaxyArrays(values, errors, shift_dex, added_error_dex, galaxies.log_mstar), flags
@@ -229,13 +229,13 @@ def compute_mean_and_std(model: _StaticSettings, params: Params, arrays: GalaxyA
 
 
 def _blank_barred_rows(results: np.ndarray, flags: np.ndarray) -> np.ndarray:
-    is_barred = Flag.barred(flags)
+    is_barred = Flag.is_barred(flags)
     return np.where(is_barred, np.nan, results) if is_barred.any() else results
 
 
 def _merge_flags(input_flags: np.ndarray, model_flags: np.ndarray) -> np.ndarray:
     """Add what the model says about a row only where the row has a result."""
-    return np.where(Flag.barred(input_flags), input_flags, input_flags | model_flags)
+    return np.where(Flag.is_barred(input_flags), input_flags, input_flags | model_flags)
 
 
 # Running step 2 fast

@@ -112,7 +112,7 @@ def with_observed_photometry(galaxies: Galaxies, names: Iterable[str]) -> Galaxi
     """Return the galaxies with format 1's features added, if `names` has any. Their errors are the rest frame's."""
     if _REST_FRAME_NAMES.keys().isdisjoint(names):
         return galaxies
-    photometry = galaxies.light_at(_OBSERVED_TO_REDSHIFT).features
+    photometry = galaxies.photometry_at(_OBSERVED_TO_REDSHIFT).features
     features = dict(galaxies.features)
     errors = dict(galaxies.errors)
     for name, observed_name in _OBSERVED_NAMES.items():

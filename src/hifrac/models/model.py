@@ -355,7 +355,7 @@ def note_flags(counts: Counter[str]) -> None:
     """Tell the user how many rows have each flag, and what it means."""
     for flag in Flag:
         if count := counts[flag.word]:
-            meaning = f"no result: {flag.meaning}" if flag.bars else flag.meaning
+            meaning = f"no result: {flag.meaning}" if flag.bars_result else flag.meaning
             notes.info("%s flagged %s: %s", f"{count:,} rows" if count > 1 else "1 row", flag.word, meaning)
 
 
@@ -371,14 +371,14 @@ class PredictionStream:
     def schema(self) -> pa.Schema:
         """The columns of `batches`."""
         no_rows = pa.Table.from_batches([], self.source.schema)
-        return PREDICTION_COLUMNS.after(no_rows, pa.Table.from_batches([], PREDICTION_COLUMNS.schema)).schema
+        return PREDICTION_COLUMNS.appended_to_rows(no_rows, pa.Table.from_batches([], PREDICTION_COLUMNS.schema)).schema
 
     def batches(self, report_flags: Callable[[Counter[str]], None] = note_flags) -> Iterator[pa.RecordBatch]:
         """Yield the catalogue's rows with the output columns appended, and then report how many had each flag."""
         flag_counts: Counter[str] = Counter()
         for rows, new_columns in self._chunks():
             flag_counts += count_flags(new_columns["hifrac_flags"])
-            yield PREDICTION_COLUMNS.after(rows, new_columns)
+            yield PREDICTION_COLUMNS.appended_to_rows(rows, new_columns)
         report_flags(flag_counts)
 
     def output_columns(self) -> pa.Table:

@@ -44,16 +44,16 @@ def model_columns(text_type: pa.DataType, select: Callable[[Any], Any] = lambda 
 
     return [
         OutputColumn("hifrac_distance_mpc", f"Luminosity distance that the masses assume (H0 = {H0:g})",
-                     lambda rows: select(rows).galaxies.distance_mpc, unit="Mpc", main="$D_L$"),
+                     lambda rows: select(rows).galaxies.distance_mpc, unit="Mpc", latex_heading="$D_L$"),
         OutputColumn(MODEL_COLUMN, "Name and hash of the model", labels, text_type),
         OutputColumn("hifrac_flags", "Why the row has no result, or needs care; empty when all is well",
-                     lambda rows: Flag.as_words(select(rows).flags), text_type, main="Flags"),
+                     lambda rows: Flag.as_words(select(rows).flags), text_type, latex_heading="Flags"),
     ]  # fmt: skip
 
 
 PREDICTION_COLUMNS = OutputColumns[Predicted](MODEL_COLUMN, [
     *(OutputColumn(f"log_mhi_{name}", f"{100 * level:g}% quantile of {_MASS}", partial(Predicted.quantile, name=name),
-                   main=r"$\log(M_{\rm HI}/M_\odot)$" if name == "p50" else "")
+                   latex_heading=r"$\log(M_{\rm HI}/M_\odot)$" if name == "p50" else "")
       for name, level in QUANTILES.items()),
     OutputColumn("log_mhi_mean", f"Mean of {_MASS}", lambda rows: rows.masses.mean),
     OutputColumn("log_mhi_std", f"Standard deviation of {_MASS}, dex",
@@ -64,7 +64,7 @@ PREDICTION_COLUMNS = OutputColumns[Predicted](MODEL_COLUMN, [
                  lambda rows: np.sqrt(rows.masses.epistemic_variance)),
     *(OutputColumn(f"log_gs_{name}", f"{100 * level:g}% quantile of log10(M_HI/M*)",
                    partial(Predicted.gas_fraction_quantile, name=name),
-                   main=r"$\log(M_{\rm HI}/M_\star)$" if name == "p50" else "")
+                   latex_heading=r"$\log(M_{\rm HI}/M_\star)$" if name == "p50" else "")
       for name, level in CENTRAL_QUANTILES.items()),
     OutputColumn("hifrac_log_mstar", "log10(M*/Msun) that log_gs_* use: as given, or from luminosity and colour",
                  lambda rows: rows.galaxies.log_mstar),

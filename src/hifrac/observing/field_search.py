@@ -120,7 +120,7 @@ class FieldChooser:
         ranking = request.ranking
         rows = unbarred_rows(request.flags)
         if rows.size and math.isfinite(ranking.max_width_dex):
-            chunks = request.sample.map("Checking widths", lambda chunk, _: ranking.is_too_wide(chunk), rows)
+            chunks = request.sample.map_posteriors("Checking widths", lambda chunk, _: ranking.is_too_wide(chunk), rows)
             is_too_wide = np.concatenate(list(chunks))
             if is_too_wide.any():
                 self.skipped[ranking.too_wide_reason] = int(is_too_wide.sum())
@@ -144,7 +144,7 @@ class FieldChooser:
         request = self._request
         min_minutes, max_minutes = request.field_time_limits(self._dec)
         minutes = curve_minutes(min_minutes.min(), max_minutes.max(), len(self._rows))
-        chunks = request.sample.map(
+        chunks = request.sample.map_posteriors(
             "Timing targets", lambda chunk, _: request.detection_chances(chunk, minutes[None]), self._rows
         )
         return MosaicOptimiser(DetectionCurves(self._positions, np.concatenate(list(chunks)), minutes), request)
@@ -201,7 +201,7 @@ class FieldChooser:
             minutes = assignment.on_axis_minutes[np.searchsorted(rows, chunk_rows), None]
             return request.detection_chances(posterior, minutes)[:, 0]
 
-        chances = np.concatenate(list(request.sample.map("Adding up fields", chances_in_fields, rows)))
+        chances = np.concatenate(list(request.sample.map_posteriors("Adding up fields", chances_in_fields, rows)))
 
         field_order = np.argsort(-assignment.sum_by_field(chances) / fields.clock_seconds, kind="stable")
         field_ranks = np.argsort(field_order)[assignment.field_index]

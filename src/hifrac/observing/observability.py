@@ -57,15 +57,15 @@ def observability_flags(posterior: HIPosterior, instrument: Instrument) -> np.nd
     mhz = line_mhz(cz_kms)
     has_position = np.isfinite(galaxies.ra + galaxies.dec)
     conditions = {
-        PlanFlag.DUPLICATE: posterior.repeats,
+        PlanFlag.DUPLICATE: posterior.is_repeat,
         PlanFlag.NO_POSITION: ~has_position & instrument.needs_positions,
         PlanFlag.OUTSIDE_SKY: has_position & ~instrument.covers(galaxies.ra, galaxies.dec),
         PlanFlag.OUTSIDE_BAND: np.isfinite(mhz) & ~_in_bands(mhz, [instrument.band_mhz]),
         PlanFlag.INTERFERENCE: _in_bands(mhz, instrument.interference_mhz) | (abs(cz_kms) <= MILKY_WAY_KMS),
-        PlanFlag.DETECTED: posterior.measured,
-        PlanFlag.NO_FORECAST: ~posterior.known | np.isnan(galaxies.distance_mpc),
-        PlanFlag.OUT_OF_DOMAIN: Flag.OUT_OF_DOMAIN.within(posterior.flags) & ~posterior.measured,
-        PlanFlag.UNDETECTED: posterior.limited,
+        PlanFlag.DETECTED: posterior.has_measurement,
+        PlanFlag.NO_FORECAST: ~posterior.has_distribution | np.isnan(galaxies.distance_mpc),
+        PlanFlag.OUT_OF_DOMAIN: Flag.OUT_OF_DOMAIN.is_set_in(posterior.flags) & ~posterior.has_measurement,
+        PlanFlag.UNDETECTED: posterior.has_upper_limit,
         PlanFlag.INTERMITTENT_INTERFERENCE: _in_bands(mhz, instrument.intermittent_mhz),
     }
     return np.bitwise_or.reduce([flag.where(applies) for flag, applies in conditions.items()])
@@ -75,7 +75,7 @@ def follow_up_flags(
     sample: ModelledCatalog, instrument: Instrument, posterior: HIPosterior, rows: np.ndarray
 ) -> np.ndarray:
     """Return `observability_flags` for these rows, with DETECTED also where a survey lists one but gives no mass."""
-    return observability_flags(posterior, instrument) | PlanFlag.DETECTED.where(sample.listed[rows])
+    return observability_flags(posterior, instrument) | PlanFlag.DETECTED.where(sample.is_listed_detection[rows])
 
 
 def _in_bands(mhz: np.ndarray, bands_mhz: Sequence[tuple[float, float]]) -> np.ndarray:
@@ -87,14 +87,14 @@ def _in_bands(mhz: np.ndarray, bands_mhz: Sequence[tuple[float, float]]) -> np.n
 
 def unbarred_rows(flags: np.ndarray) -> np.ndarray:
     """Return the indices of the rows that no flag bars."""
-    return np.flatnonzero(~PlanFlag.barred(flags))
+    return np.flatnonzero(~PlanFlag.is_barred(flags))
 
 
 def count_skipped(flags: np.ndarray) -> dict[str, int]:
     """Return how many rows are barred for each reason. A row with several reasons counts under the first."""
     counts = {}
     for flag in PlanFlag:
-        if flag.bars and (has_flag := flag.within(flags)).any():
+        if flag.bars_result and (has_flag := flag.is_set_in(flags)).any():
             counts[flag.meaning] = int(has_flag.sum())
             flags = flags[~has_flag]
     return counts
@@ -112,7 +112,7 @@ def count_with_noun(count: int, singular: str, plural: str) -> str:
 
 def sky_and_velocity(sample: ModelledCatalog) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return every row's RA and Dec in degrees, and its cz in km/s, which a distance gives if there is no redshift."""
-    ra, dec, cz_kms = sample.from_galaxies(
+    ra, dec, cz_kms = sample.map_galaxies(
         lambda _, galaxies: (galaxies.ra, galaxies.dec, velocity_kms(galaxies.cz_kms, galaxies.distance_mpc))
     )
     return ra, dec, cz_kms
@@ -126,7 +126,7 @@ def confusing_neighbour_arcmin(sample: ModelledCatalog, rows: np.ndarray | slice
     angles_arcmin = np.full(len(sample), np.nan, np.float32)
     if instrument.beam_arcmin is not None:
         ra, dec, cz_kms = sky_and_velocity(sample)
-        ra = sample.duplicates.hidden(ra)
+        ra = sample.duplicates.ra_without_repeats(ra)
         angles_arcmin[rows] = neighbour_arcmin(ra, dec, cz_kms, instrument.beam_arcmin, sample.duplicates.first[rows])
     return angles_arcmin
 

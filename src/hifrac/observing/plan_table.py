@@ -63,7 +63,7 @@ def target_table(request: TargetRequest, targets: Targets, budget_hours: float) 
         )
         return PLAN_COLUMNS.table(observed)
 
-    return pa.concat_tables(sample.map("Forecasting lines", chunk_table, targets.rows))
+    return pa.concat_tables(sample.map_posteriors("Forecasting lines", chunk_table, targets.rows))
 
 
 def _clock_hours_within_budget(targets: Targets, budget_hours: float, telescope: Telescope) -> np.ndarray:
@@ -123,12 +123,12 @@ def forecast_table(
         chances[rows] = to_numpy(table["p_detect"])
         return table
 
-    columns = StoredRows(sample.map("Forecasting lines", chunk_table), on_disk)
+    columns = StoredRows(sample.map_posteriors("Forecasting lines", chunk_table), on_disk)
     _note_limits_of_sky(instrument, flags)
 
     open_rows = unbarred_rows(flags)
     representatives = open_rows[representative_indices(len(open_rows))]
-    posterior = sample.at(representatives)
+    posterior = sample.posterior_at(representatives)
     threshold = observe(posterior, representatives).threshold
     log_floor = sample.model.file.floor_at(posterior.galaxies.log_mstar)
     detections = forecast_yield(chances[open_rows], posterior, threshold, log_floor, instrument.sky_share)
@@ -137,7 +137,7 @@ def forecast_table(
 
 def _note_limits_of_sky(instrument: Telescope | FixedDepth, flags: np.ndarray) -> None:
     """Say where `p_detect` is low because of the instrument's sky or band, and not its depth."""
-    if (UNOBSERVABLE | PlanFlag.NO_POSITION).within(flags).all():
+    if (UNOBSERVABLE | PlanFlag.NO_POSITION).is_set_in(flags).all():
         notes.info("%s can observe none of these galaxies; p_detect_if_observed ignores that.", instrument.name)
     if instrument.sky_share < 1:
         notes.info(
@@ -194,7 +194,7 @@ class ObservedGalaxies:
     @cached_property
     def chance_if_observed(self) -> np.ndarray:
         """The chance of detection at this depth, whatever the position and frequency."""
-        return self.posterior.chance(*self.threshold)
+        return self.posterior.detection_probability(*self.threshold)
 
     def chance(self) -> np.ndarray:
         """Return the chance of being both observed and detected."""
@@ -207,12 +207,14 @@ class ObservedGalaxies:
         assignment = self.assignment
         beam_weight = 1 if assignment is None else np.where(assignment.in_a_field, assignment.beam_weight, 1)
         threshold = self.instrument.threshold_after(self.posterior.galaxies, minutes * beam_weight, self.snr)
-        return self._allowing_for_access(self.posterior.chance(*threshold))
+        return self._allowing_for_access(self.posterior.detection_probability(*threshold))
 
     def _allowing_for_access(self, chances: np.ndarray) -> np.ndarray:
         """Return the chances times that of being observed: 0 out of reach, and NaN without a position to judge by."""
-        chances = np.where(PlanFlag.NO_POSITION.within(self.access_flags), np.nan, chances * self.instrument.sky_share)
-        return np.where(UNOBSERVABLE.within(self.access_flags), 0, chances)
+        chances = np.where(
+            PlanFlag.NO_POSITION.is_set_in(self.access_flags), np.nan, chances * self.instrument.sky_share
+        )
+        return np.where(UNOBSERVABLE.is_set_in(self.access_flags), 0, chances)
 
     def on_source_minutes(self) -> np.ndarray | None:
         """Return the time on each galaxy or, in an array's fields, on the field that it is listed under."""
@@ -307,34 +309,36 @@ def _field_column(
     from_assignment: Callable[[FieldAssignment], np.ndarray],
     unit: str = "",
     kind: pa.DataType | None = None,
-    main: str = "",
+    latex_heading: str = "",
 ) -> OutputColumn[ObservedGalaxies]:
     """Return a column that only a plan in an array's fields has."""
 
     def values(observed: ObservedGalaxies) -> np.ndarray | None:
         return None if observed.assignment is None else from_assignment(observed.assignment)
 
-    return OutputColumn(name, meaning, values, kind or pa.float64(), unit, beside="plan_field", main=main)
+    return OutputColumn(
+        name, meaning, values, kind or pa.float64(), unit, own_marker="plan_field", latex_heading=latex_heading
+    )
 
 
 PLAN_COLUMNS = OutputColumns[ObservedGalaxies]("plan_flags", [
-    OutputColumn("plan_rank", "Priority, from 1", attrgetter("ranks"), pa.int64(), main="Rank"),
-    OutputColumn("p_detect", "Chance of detection", ObservedGalaxies.chance, main=r"$P_{\rm det}$"),
+    OutputColumn("plan_rank", "Priority, from 1", attrgetter("ranks"), pa.int64(), latex_heading="Rank"),
+    OutputColumn("p_detect", "Chance of detection", ObservedGalaxies.chance, latex_heading=r"$P_{\rm det}$"),
     OutputColumn("time_hours", "Clock time, with OFF scans and overheads; in a field, this row's share",
-                 attrgetter("clock_hours"), pa.float64(), "h", beside="plan_on_source_min"),
+                 attrgetter("clock_hours"), pa.float64(), "h", own_marker="plan_on_source_min"),
     OutputColumn("plan_on_source_min", "Time on source, or on its field",
-                 ObservedGalaxies.on_source_minutes, pa.float64(), "min", main="On source"),
+                 ObservedGalaxies.on_source_minutes, pa.float64(), "min", latex_heading="On source"),
     OutputColumn("plan_ra_hms", "Right ascension (J2000)",
                  lambda observed: None if observed.ranks is None else ra_text(observed.posterior.galaxies.ra),
-                 pa.string(), main="R.A."),
+                 pa.string(), latex_heading="R.A."),
     OutputColumn("plan_dec_dms", "Declination (J2000)",
                  lambda observed: None if observed.ranks is None else dec_text(observed.posterior.galaxies.dec),
-                 pa.string(), main="Decl."),
+                 pa.string(), latex_heading="Decl."),
     OutputColumn("plan_freq_mhz", "Frequency of the line (heliocentric)",
-                 ObservedGalaxies.frequency_mhz, unit="MHz", main=r"$\nu$"),
+                 ObservedGalaxies.frequency_mhz, unit="MHz", latex_heading=r"$\nu$"),
     _field_column("plan_field", "The field that gives it the most sensitivity, from 1",
                   lambda assignment: np.where(assignment.in_a_field, assignment.field_index + 1, np.nan),
-                  kind=pa.int64(), main="Field"),
+                  kind=pa.int64(), latex_heading="Field"),
     _field_column("field_ra", "Right ascension of that field (J2000)",
                   lambda assignment: assignment.for_each_galaxy(assignment.fields.ra), "deg"),
     _field_column("field_dec", "Declination of that field (J2000)",
@@ -342,7 +346,7 @@ PLAN_COLUMNS = OutputColumns[ObservedGalaxies]("plan_flags", [
     _field_column("plan_beam_gain", "Gain of the primary beam in that field, as a share of that on axis",
                   lambda assignment: np.sqrt(assignment.beam_weight).round(4)),
     OutputColumn("plan_rms_mjy", "Noise reached, in 10 km/s channels",
-                 ObservedGalaxies.rms_mjy, unit="mJy", main="rms"),
+                 ObservedGalaxies.rms_mjy, unit="mJy", latex_heading="rms"),
     OutputColumn("p_detect_if_observed", "Chance of detection at this depth, whatever the position and frequency",
                  lambda observed: observed.chance_if_observed if observed.ranks is None else None),
     OutputColumn("plan_log_mhi_reach", "log10(M_HI/Msun) that has an even chance of detection",

@@ -116,7 +116,7 @@ class Programme:
             return no_detections(0)
         request = self.request
         representatives = representative_indices(len(targets.rows))
-        posterior = request.sample.at(targets.rows[representatives])
+        posterior = request.sample.posterior_at(targets.rows[representatives])
         threshold = request.telescope.threshold_after(posterior.galaxies, targets.minutes[representatives], request.snr)
         log_floor = request.sample.model.file.floor_at(posterior.galaxies.log_mstar)
         return forecast_yield(targets.chances, posterior, threshold, log_floor)

@@ -63,7 +63,7 @@ class SingleTargetChooser:
         """Return for each budget the detections to expect of random targets, all given whichever one time is best."""
         request = self._request
         rows = unbarred_rows(request.flags)
-        chances, minutes = self._tabulate_chances(request.sample.at(rows[representative_indices(len(rows))]))
+        chances, minutes = self._tabulate_chances(request.sample.posterior_at(rows[representative_indices(len(rows))]))
         mean_seconds = request.telescope.clock_seconds(minutes).mean(axis=0)
         n_targets = np.minimum(np.floor(3600 * budgets_hours[:, None] / mean_seconds), len(rows))
         return (n_targets * chances.mean(axis=0)).max(axis=1)
@@ -76,7 +76,9 @@ class SingleTargetChooser:
             return
         self._shortlist_capacity = max(MIN_SHORTLIST, int(2 * max_targets) + 1)
         self._rows = self._shortlist()
-        chunks = request.sample.map("Timing targets", lambda chunk, _: self._tabulate_chances(chunk), self._rows)
+        chunks = request.sample.map_posteriors(
+            "Timing targets", lambda chunk, _: self._tabulate_chances(chunk), self._rows
+        )
         self._chances, self._minutes = map(np.concatenate, zip(*chunks, strict=True))
         seconds = request.telescope.clock_seconds(self._minutes)
         self._allocator = (
@@ -103,7 +105,7 @@ class SingleTargetChooser:
                 return rows, *self._score_by_yield(posterior, score_to_beat)
             return rows, *self._score_by_gas(posterior)
 
-        for rows, scores, exclusions in request.sample.map("Ranking galaxies", score_chunk, open_rows):
+        for rows, scores, exclusions in request.sample.map_posteriors("Ranking galaxies", score_chunk, open_rows):
             is_kept = self._count_exclusions(np.isfinite(scores), exclusions)
             best_rows = np.append(best_rows, rows[is_kept])
             best_scores = np.append(best_scores, scores[is_kept])

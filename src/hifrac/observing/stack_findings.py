@@ -75,7 +75,7 @@ def forecast_stack(
     sums = Stacker(observation, groupings, weighting, window_kms, draws).sums(sample)
     columns = describe_groups(groupings) | _statistics(sums, observation.depths, goal_snr)
     flags = observation.galaxies.flags[observation.rows]
-    n_measured = int(PlanFlag.DETECTED.within(flags).sum())
+    n_measured = int(PlanFlag.DETECTED.is_set_in(flags).sum())
     return StackFindings(
         groups={name: values[sums.n_galaxies > 0] for name, values in columns.items()},
         instrument=observation.instrument.name,
@@ -86,7 +86,7 @@ def forecast_stack(
         skipped=observation.skipped,
         n_on_prior=int(observation.galaxies.rests_on_evolution[observation.rows].sum()),
         has_beam=observation.instrument.beam_arcmin is not None,
-        lacks_limits=0 < n_measured < len(flags) and not PlanFlag.UNDETECTED.within(flags).any(),
+        lacks_limits=0 < n_measured < len(flags) and not PlanFlag.UNDETECTED.is_set_in(flags).any(),
     )
 
 

@@ -100,7 +100,7 @@ class StackGalaxies:
     @property
     def emits(self) -> np.ndarray:
         """Whether each row's HI counts: in its own spectrum, if that is stacked, and in its neighbours'."""
-        return ~(PlanFlag.DUPLICATE | PlanFlag.NO_FORECAST | PlanFlag.OUT_OF_DOMAIN).within(self.flags)
+        return ~(PlanFlag.DUPLICATE | PlanFlag.NO_FORECAST | PlanFlag.OUT_OF_DOMAIN).is_set_in(self.flags)
 
 
 def describe_galaxies(sample: ModelledCatalog, instrument: Instrument, default_error_kms: float) -> StackGalaxies:
@@ -126,13 +126,13 @@ def describe_galaxies(sample: ModelledCatalog, instrument: Instrument, default_e
         }
         return {
             "flags": observability_flags(posterior, instrument),
-            "rests_on_evolution": Flag.EVOLUTION.within(posterior.flags) & ~posterior.measured,
+            "rests_on_evolution": Flag.EVOLUTION.is_set_in(posterior.flags) & ~posterior.has_measurement,
             "ra": galaxies.ra,
             "dec": galaxies.dec,
             **{name: values.astype(np.float32) for name, values in in_single_precision.items()},
         }
 
-    chunks = list(sample.map("Forecasting lines", describe_chunk))
+    chunks = list(sample.map_posteriors("Forecasting lines", describe_chunk))
     return StackGalaxies(**{name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]})
 
 
@@ -145,7 +145,7 @@ def _expected_mhi(posterior: HIPosterior) -> np.ndarray:
     weights, means, sigmas = (values.astype(np.float32) for values in (mixture.weights, mixture.means, mixture.sigmas))
     component_means = np.exp(LN10 * means + (LN10 * sigmas) ** 2 / 2)
     mean = np.einsum("gmc,gmc->g", weights, component_means) / mixture.n_members
-    return np.minimum(mean, 10 ** posterior.limit.astype(np.float32) / 2)
+    return np.minimum(mean, 10 ** posterior.log_mhi_limit.astype(np.float32) / 2)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -101,7 +101,7 @@ class Stacker:
     def sums(self, sample: ModelledCatalog) -> StackSums:
         """Return the stacks, by drawing the masses of one chunk of the catalogue after another."""
         rows = self._observation.rows if self._neighbours is None else np.flatnonzero(self._galaxies.emits)
-        chunks = sample.map("Stacking", self._sum_chunk, rows)
+        chunks = sample.map_posteriors("Stacking", self._sum_chunk, rows)
         masses, variance_per_kms = next(chunks)
         for chunk_masses, chunk_variance_per_kms in chunks:
             masses += chunk_masses

@@ -212,7 +212,9 @@ class TargetRequest:
         """Return the request for a setup that has a telescope, after flagging every row of the sample."""
         telescope = setup.instrument
         assert isinstance(telescope, Telescope)
-        flags = np.concatenate(list(sample.map("Checking access", partial(follow_up_flags, sample, telescope))))
+        flags = np.concatenate(
+            list(sample.map_posteriors("Checking access", partial(follow_up_flags, sample, telescope)))
+        )
         if fixed_fields_deg is not None:
             flags |= PlanFlag.OUTSIDE_FIELDS.where(_is_outside_fields(sample, telescope, fixed_fields_deg))
         return cls(sample, flags, telescope, setup.snr, ranking, setup.exposure, fixed_fields_deg)
@@ -220,7 +222,9 @@ class TargetRequest:
     def detection_chances(self, posterior: HIPosterior, minutes: np.ndarray) -> np.ndarray:
         """Return the chances, shaped (galaxies, times), for minutes on axis in that shape or in one row for all."""
         thresholds = (self.telescope.threshold_after(posterior.galaxies, time, self.snr) for time in minutes.T)
-        return np.column_stack([posterior.chance(*threshold) for threshold in thresholds]).astype(np.float32)
+        return np.column_stack([posterior.detection_probability(*threshold) for threshold in thresholds]).astype(
+            np.float32
+        )
 
     def field_time_limits(self, dec: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the least and the most minutes on source for fields at these declinations."""

@@ -101,7 +101,7 @@ def _chance_moments(posterior: HIPosterior, threshold: Threshold) -> tuple[np.nd
     n_members = posterior.mixture.n_members
     at_nodes = np.empty((len(ZERO_POINT_NODES), 2, n_members))
     for node, member in np.ndindex(len(ZERO_POINT_NODES), n_members):
-        chances = posterior.if_true(member, ZERO_POINT_NODES[node]).chance(*threshold)
+        chances = posterior.given_member(member, ZERO_POINT_NODES[node]).detection_probability(*threshold)
         at_nodes[node, :, member] = chances.mean(), (chances**2).mean()
     moments = np.apply_along_axis(partial(np.interp, ZERO_POINT_OUTCOMES, ZERO_POINT_NODES), 0, at_nodes)
     moments = np.maximum(moments, 1e-12)  # The caller divides by them.
@@ -128,6 +128,6 @@ def _pooled_binomial_quantiles(n_trials: np.ndarray, trial_chance: np.ndarray, m
 def _share_below_floor(posterior: HIPosterior, threshold: Threshold, log_floor: np.ndarray) -> float:
     """Return the share of the expected detections whose log HI mass is under `log_floor`."""
     log_mhi, softness_dex = threshold
-    n_detected = posterior.chance(log_mhi, softness_dex).sum()
-    n_above_floor = posterior.chance(np.fmax(log_mhi, log_floor), softness_dex).sum()
+    n_detected = posterior.detection_probability(log_mhi, softness_dex).sum()
+    n_above_floor = posterior.detection_probability(np.fmax(log_mhi, log_floor), softness_dex).sum()
     return float((n_detected - n_above_floor) / (n_detected or 1))

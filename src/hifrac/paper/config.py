@@ -68,7 +68,7 @@ def shorten_for_quick_run(config: "Config") -> "Config":
     """Return a configuration that still runs every stage and model, but with short training and fewer variants."""
     ablations = config.ablations
     first_ablation = next((label for label, removed in ablations.without.items() if removed), None)
-    return config.changed(
+    return config.with_changes(
         bootstrap_resamples=min(config.bootstrap_resamples, 500),
         sky_holdout={"inputs": config.sky_holdout.inputs[:1]},
         ablations={
@@ -110,7 +110,7 @@ Declination = Annotated[float, Field(ge=-90, le=90)]
 class ConfigSection(Settings):
     """An immutable mapping in the configuration file."""
 
-    def changed(self, **values: Any) -> Self:
+    def with_changes(self, **values: Any) -> Self:
         """Return a validated copy into which `values` have been merged."""
         return self.model_validate(merge_nested(self.model_dump(), values))
 
@@ -248,8 +248,8 @@ class Config(ConfigSection):
     def with_model_settings(self, model: str, values: Mapping[str, Any]) -> "Config":
         """Return a copy in which some of one model's settings have new values."""
         if model in self.networks:
-            return self.changed(networks={model: values})
-        return self.changed(**{model: values})
+            return self.with_changes(networks={model: values})
+        return self.with_changes(**{model: values})
 
     def to_yaml(self) -> str:
         """Return the text of a file that `load_config` reads back as this configuration."""

@@ -245,7 +245,7 @@ def run_experiment(experiment: Experiment, sample: PaperSample, after_epoch: Adv
     except FloatingPointError as error:
         raise HifracError(f"{error} Lower its learning_rate.") from error
     predictions = _predict_in_one_call(learner, dict(_test_features(experiment, sample)))
-    rows = sample.rows(experiment.holdout)
+    rows = sample.rows_by_split(experiment.holdout)
     scores = {
         (variant, split): score_galaxies(prediction, sample.columns[TARGET][rows[split]])
         for (variant, split), prediction in predictions.items()
@@ -262,7 +262,7 @@ def run_experiment(experiment: Experiment, sample: PaperSample, after_epoch: Adv
 
 def training_task(experiment: Experiment, sample: PaperSample) -> TrainingTask:
     """Return the training and validation splits, with a scaling fitted to the training split alone (section 2.10)."""
-    rows = sample.rows(experiment.holdout)
+    rows = sample.rows_by_split(experiment.holdout)
     training, validation = (
         FeaturesAndTarget(experiment_features(experiment, sample, rows[split]), sample.columns[TARGET][rows[split]])
         for split in ("training", "validation")
@@ -288,7 +288,7 @@ def experiment_features(
 
 def _test_features(experiment: Experiment, sample: PaperSample) -> Iterator[tuple[tuple[str, str], np.ndarray]]:
     """Yield each (variant, split) that the experiment is scored on, with its features."""
-    rows = sample.rows(experiment.holdout)
+    rows = sample.rows_by_split(experiment.holdout)
     for split in _SCORED_SPLITS_BY_HOLDOUT[experiment.holdout]:
         yield (experiment.variant, split), experiment_features(experiment, sample, rows[split])
     if experiment.is_main_fit:
@@ -337,7 +337,7 @@ def _model_file_bytes(experiment: Experiment, learner: FittedLearner, test_score
 def _result_path(experiment: Experiment, sample: PaperSample, folder: Path) -> Path:
     """Return the result's file, whose name has a hash of all that it depends on, so no other configuration uses it."""
     digest = hashlib.sha256(f"{__version__} {experiment!r}".encode())
-    for array in (*sample.rows(experiment.holdout).values(), *sample.columns.values()):
+    for array in (*sample.rows_by_split(experiment.holdout).values(), *sample.columns.values()):
         digest.update(array.tobytes())
     return folder / f"{experiment.name}_{digest.hexdigest()[:12]}.safetensors"
 

@@ -60,7 +60,7 @@ def _load_resolve_sample(config: Config) -> PaperSample:
     mag_i = absmag_i + 5 * np.log10(galaxies.distance_mpc) + 25
     columns = {
         "g−r": g_r,
-        "μ_i": surface_brightness(mag_i, survey.columns["r50_arcsec"]),
+        "μ_i": surface_brightness(mag_i, survey.measurements.filled(survey.measurements.r50_arcsec.value)),
         "log μ*": galaxies.log_mstar - np.log10(2 * np.pi * galaxies.r50_kpc**2),  # M☉/kpc²
         "log M*": galaxies.log_mstar,
         "log_gs": galaxies.log_mhi - galaxies.log_mstar,
@@ -80,8 +80,8 @@ def _refit_equations(sample: PaperSample, log_gas_fraction: np.ndarray, inputs: 
     """Fit eqs. 10 and 11 to the training rows by least squares, and yield their scores on each held-out split."""
     for model, term_names in EQUATION_TERMS[inputs].items():
         for holdout, split in _scorable_splits(sample):
-            training_rows = sample.rows(holdout)["training"]
-            rows = sample.rows(holdout)[split]
+            training_rows = sample.rows_by_split(holdout)["training"]
+            rows = sample.rows_by_split(holdout)[split]
             terms = np.column_stack([sample.filled_column(name, holdout) for name in term_names])
             plane = fit_linear(terms[training_rows], log_gas_fraction[training_rows])
             slopes = " ".join(f"{slope:+.3f} ({name})" for slope, name in zip(plane.slopes, term_names, strict=True))
@@ -98,7 +98,7 @@ def _refit_equations(sample: PaperSample, log_gas_fraction: np.ndarray, inputs: 
 def _scorable_splits(sample: PaperSample) -> Iterator[tuple[str, str]]:
     """Yield the holdout and the name of each held-out split that has galaxies, and enough others to train on."""
     for holdout, split in (("test", "validation"), ("test", "test"), ("sky", "sky")):
-        rows = sample.rows(holdout)
+        rows = sample.rows_by_split(holdout)
         if len(rows["training"]) >= MIN_SPLIT_ROWS and len(rows[split]):
             yield holdout, split
 
@@ -107,7 +107,7 @@ def _score_zhang_2009(resolve: PaperSample) -> Iterator[GasFractionRelation]:
     """Yield the scores of the published relation on the same splits of RESOLVE as the refitted ones."""
     prediction = zhang_2009(resolve.columns["g−r"], resolve.columns["μ_i"])
     for holdout, split in _scorable_splits(resolve):
-        rows = resolve.rows(holdout)[split]
+        rows = resolve.rows_by_split(holdout)[split]
         yield GasFractionRelation(
             model="zhang2009",
             inputs=RESOLVE_INPUTS,

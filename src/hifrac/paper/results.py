@@ -78,7 +78,7 @@ class PaperResults:
         """
         log_mstar = self.sample.filled_column(STELLAR_MASS)
         for experiment, result in self.fits.items():
-            rows_by_split = self.sample.rows(experiment.holdout)
+            rows_by_split = self.sample.rows_by_split(experiment.holdout)
             for (variant, split), scores in result.scores.items():
                 key = MetricsKey(experiment.model, experiment.inputs, variant, split)
                 rows = rows_by_split[split]
@@ -155,7 +155,7 @@ class PaperResults:
                 "pit": scores.pit_high,  # Every galaxy is detected, so `pit_low` is the same.
                 "nll": scores.nll,
             }
-        rows = self.sample.rows(holdout)[holdout]  # The held-out split has the holdout's own name.
+        rows = self.sample.rows_by_split(holdout)[holdout]  # The held-out split has the holdout's own name.
         rounded = {name: np.round(values, 5) for name, values in columns.items()}
         return pa.table({"AGC": self.sample.columns["AGC"][rows], **rounded})
 

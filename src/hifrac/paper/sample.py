@@ -119,7 +119,7 @@ class PaperSample:
         """log(G/S) = log(M_HI/M*) of eq. 1, with missing stellar masses filled, as the paper has it (section 2.6)."""
         return self.columns[TARGET] - self.filled_column(STELLAR_MASS)
 
-    def rows(self, holdout: str) -> ArraysByName:
+    def rows_by_split(self, holdout: str) -> ArraysByName:
         """Return the row numbers of each split, by the split's name, for a fit with this `holdout`."""
         if holdout != "sky":
             return self.split._asdict()
@@ -137,7 +137,7 @@ class PaperSample:
             terms = {term: self.filled_column(term, holdout, columns) for term in ("iMAG", "b/a")}
             return surface_brightness_proxy(terms)
         values = (columns or self.columns)[name]
-        training_median = np.nanmedian(self.columns[name][self.rows(holdout)["training"]])
+        training_median = np.nanmedian(self.columns[name][self.rows_by_split(holdout)["training"]])
         return np.where(np.isnan(values), training_median, values)
 
     def full_table(self) -> pa.Table:

@@ -224,7 +224,7 @@ def _draw_density_contours(ax: Axes, log_mstar: np.ndarray, g_i: np.ndarray, col
 def _splits_section(sample: PaperSample, config: Config, figures: Path) -> Section:
     """Describe the random split and the sky holdout (sections 2.10 and 2.17)."""
     sky = config.sky_holdout
-    rows = sample.rows("sky")
+    rows = sample.rows_by_split("sky")
     return Section(
         "Splits",
         [
@@ -250,7 +250,7 @@ def _sky_figure(sample: PaperSample) -> Figure:
     figure.set_size_inches(PAGE_WIDTH_IN, 2.6)
     x_deg = degrees_from_cut(sample.columns["RAdeg"])
     dec_deg = sample.columns["DEdeg"]
-    for (split, rows), colour in zip(sample.rows("test").items(), ("0.7", SKY, BLUE), strict=True):
+    for (split, rows), colour in zip(sample.rows_by_split("test").items(), ("0.7", SKY, BLUE), strict=True):
         ax.plot(x_deg[rows], dec_deg[rows], color=colour, markersize=1, label=f"{split} ({len(rows):,})", **_DOT_STYLE)
     outline_ra_deg, outline_dec_deg = pixel_outlines(sample.withheld_pixels, sample.nside, 4)
     # Each outline moves as a whole with its first point, so that one which crosses the cut stays in one piece.

@@ -1,1 +1,1 @@
-"""Figures, and one module for each HTML page."""
+"""The HTML pages that commands write, one module each, and the figures and style that they share."""

@@ -90,13 +90,13 @@ class GalaxyErrors:
         return GalaxyErrors(self.position_arcsec[rows], self.cz_kms[rows])
 
     @property
-    def too_rough(self) -> np.ndarray:
+    def is_too_rough(self) -> np.ndarray:
         return self.position_arcsec > ROUGHEST_ARCSEC
 
     @property
     def searched_arcsec(self) -> np.ndarray:
         """The errors of position that the match allows for."""
-        return np.where(self.too_rough, 0, self.position_arcsec)
+        return np.where(self.is_too_rough, 0, self.position_arcsec)
 
     @property
     def window_kms(self) -> np.ndarray:
@@ -230,7 +230,7 @@ def _true_density_on_sky(pairs: Pairs, sources: SourcePositions, errors: GalaxyE
 
     if not errors.position_arcsec.any():
         return density(0)
-    with_stated_error = np.where(errors.too_rough, 0, density(errors.searched_arcsec))
+    with_stated_error = np.where(errors.is_too_rough, 0, density(errors.searched_arcsec))
     return EXACT_SHARE * density(0) + (1 - EXACT_SHARE) * with_stated_error
 
 

@@ -89,7 +89,7 @@ class GroupMap:
     n_listed: np.ndarray
     listed: np.ndarray
 
-    def around(
+    def surroundings(
         self, ra: np.ndarray, dec: np.ndarray, velocity_kms: np.ndarray, distance_mpc: np.ndarray | None = None
     ) -> Surroundings:
         """Return each galaxy's environment, and the rich group to which it belongs, if any.

@@ -104,7 +104,7 @@ class Misreading:
     """One of the usual ways in which a table's positions are not J2000 degrees."""
 
     cause: str
-    # The advice may hold `{ra}` and `{dec}`, the columns' names, and `{option}`, the option that chooses a column.
+    # The advice may hold `{ra}` and `{dec}`, the columns' names, and `{swap}`, the option that exchanges them.
     remedy: str
     # The largest |RA| and |Dec| that such a table can have.
     largest: tuple[float, float]
@@ -148,7 +148,7 @@ MISREADINGS = (
     ),
     Misreading(
         cause="RA and Dec are swapped",
-        remedy="Use {option} ra={dec} {option} dec={ra}",
+        remedy="Use {swap}",
         largest=(90, 360),
         undo=lambda ra, dec: (dec, ra),
     ),

@@ -33,20 +33,20 @@ class Duplicates:
     first: np.ndarray  # for each row, the row that counts for its galaxy: for most, itself
 
     @cached_property
-    def repeats(self) -> np.ndarray:
+    def is_repeat(self) -> np.ndarray:
         """Whether each row is one that does not count."""
         return self.first != np.arange(len(self.first), dtype=self.first.dtype)
 
     def __bool__(self) -> bool:
-        return bool(self.repeats.any())
+        return bool(self.is_repeat.any())
 
     def announce(self) -> None:
         if self:
-            notes.info("Rows that repeat a galaxy: %s. Each galaxy counts once.", f"{self.repeats.sum():,}")
+            notes.info("Rows that repeat a galaxy: %s. Each galaxy counts once.", f"{self.is_repeat.sum():,}")
 
-    def hidden(self, ra: np.ndarray) -> np.ndarray:
+    def ra_without_repeats(self, ra: np.ndarray) -> np.ndarray:
         """Return RA with NaN for the repeats, so that no search of the sky finds a galaxy twice."""
-        return np.where(self.repeats, np.nan, ra) if self else ra
+        return np.where(self.is_repeat, np.nan, ra) if self else ra
 
     def pooled(self, record: HIRecord) -> HIRecord:
         """Return the record with every row of a galaxy given the best HI that any of them has."""

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from hifrac.catalogues.loading import LoadedCatalog, load_catalog
 from hifrac.errors import HifracError
 from hifrac.galaxies.features import derive
 from hifrac.galaxies.line import flux_from_log_mhi
+from hifrac.keywords import keyword
 from hifrac.progress import notes
 from hifrac.sky.crossmatch import NO_MATCH, SourcePositions
 from hifrac.surveys.hi_records import HIRecord
@@ -100,13 +102,15 @@ def _read_line_input(loaded: LoadedCatalog, columns: Mapping[str, str], name: st
     if not column:
         return np.full(loaded.n_rows, np.nan), np.full(loaded.n_rows, np.nan)
     flag_choices = columns if name == "flux_jy_kms" else None  # Flag columns mark only the flux as a limit.
-    return read_line_column(loaded, column, LINE_COLUMNS[name], f"--hi-column {name}=", flag_choices)
+    return read_line_column(
+        loaded, column, LINE_COLUMNS[name], lambda given: keyword("hi_columns", {name: given}), flag_choices
+    )
 
 
 def _position_errors_arcsec(loaded: LoadedCatalog, position_error: float | str) -> tuple[np.ndarray, float]:
     """Return each source's error, and their median, which stands in for any that is missing."""
     if isinstance(position_error, str):
-        errors, _ = read_line_column(loaded, position_error, "arcsec", "--position-error ")
+        errors, _ = read_line_column(loaded, position_error, "arcsec", partial(keyword, "position_error"))
         stated = errors[np.isfinite(errors)]
     else:
         errors = np.full(loaded.n_rows, float(position_error))

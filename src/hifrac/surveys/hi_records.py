@@ -129,7 +129,7 @@ def combine_best(records: Mapping[str, HIRecord], n_rows: int) -> CombinedHI:
         deepest_limit = np.fmin(deepest_limit, record.log_mhi_limit)
         detected |= record.detected
     unsure = MatchFlag.CONFUSED | MatchFlag.DOUBTFUL
-    has_sure_mass = [record.has_mass & ~unsure.within(record.flags) for record in records.values()]
+    has_sure_mass = [record.has_mass & ~unsure.is_set_in(record.flags) for record in records.values()]
     has_mass = [record.has_mass for record in records.values()]
     is_deepest = [record.log_mhi_limit == deepest_limit for record in records.values()]
     best = _choose_surveys(records, n_rows, [has_sure_mass, has_mass, is_deepest])
@@ -143,7 +143,9 @@ def combine_unbiased(records: Mapping[str, HIRecord], n_rows: int) -> CombinedHI
     """
     with_coverage = {name: record for name, record in records.items() if _says_where_it_looked(name, record)}
     records = in_order_of_precedence(with_coverage or records)
-    looked = [record.has_mass_or_limit & ~MatchFlag.DETECTIONS_ONLY.within(record.flags) for record in records.values()]
+    looked = [
+        record.has_mass_or_limit & ~MatchFlag.DETECTIONS_ONLY.is_set_in(record.flags) for record in records.values()
+    ]
     return _choose_surveys(records, n_rows, [looked])
 
 

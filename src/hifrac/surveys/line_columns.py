@@ -1,7 +1,7 @@
-"""The columns that only an HI catalogue has, found and converted as any other input is."""
+"""Reading the columns that only an HI catalogue has: line fluxes, widths and position errors, with their units."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -11,24 +11,30 @@ from hifrac.catalogues.hi_columns import FLAG_INPUTS, Sense, flag_named_by_user,
 from hifrac.catalogues.loading import LoadedCatalog
 from hifrac.catalogues.terms import ABSENT, Constant, InputTerms, Term
 from hifrac.errors import HifracError
+from hifrac.keywords import keyword
 from hifrac.tables import units
 from hifrac.tables.arrow import field_metadata
 from hifrac.tables.source import open_catalog
 
 
 def read_line_column(
-    loaded: LoadedCatalog, given: str, unit: str, option: str, columns: Mapping[str, str] | None = None
+    loaded: LoadedCatalog,
+    given: str,
+    unit: str,
+    as_option: Callable[[str], str],
+    columns: Mapping[str, str] | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The measurements in `unit`, and the upper limits that are marked. NaN for any that is not positive.
+    """Return a column's measurements and its upper limits, in `unit`, with NaN for any value that is not positive.
 
-    `given` is a column's name, which may be followed by its unit, as in `--column`. `option` precedes it.
-    With the user's choices of `columns`, flag columns mark limits too, and not only `<`.
+    `given` is the column's name, which may be followed by its unit in brackets. `as_option` turns such a name into the
+    option that chooses it, for messages. A limit is a cell that starts with `<`. If the user's choices of `columns` are
+    passed, flag columns mark limits too.
     """
     given, declared = _name_and_unit(loaded.header, given)
-    name, index = loaded.header.named_by_user(given, f"In the HI catalogue, {option}{given}")
+    name, index = loaded.header.named_by_user(given, f"In the HI catalogue, {as_option(given)}")
     chosen = {key: theirs for key, theirs in (columns or {}).items() if key in FLAG_INPUTS}
     flags = {
-        key: loaded.header.named_by_user(theirs.partition("==")[0], option)[0]
+        key: loaded.header.named_by_user(theirs.partition("==")[0], keyword("hi_columns", {key: theirs}))[0]
         for key, theirs in chosen.items()
         if theirs
     }
@@ -40,12 +46,13 @@ def read_line_column(
     if factor is None:
         raise HifracError(
             f"The HI catalogue's {name} is in {declared}, and should be in {unit}. "
-            f"If that is not its unit, declare another, as in {option}'{name} [{unit}]'."
+            f"If that is not its unit, declare another, as in {as_option(f'{name} [{unit}]')}."
         )
 
     header = Header(rows.schema)
     chosen_flags: InputTerms = {
-        key: flag_named_by_user(header, key, theirs, option) if theirs else ABSENT for key, theirs in chosen.items()
+        key: flag_named_by_user(header, key, theirs, keyword("hi_columns", {key: theirs})) if theirs else ABSENT
+        for key, theirs in chosen.items()
     }
     # A flux's limits are marked just as a mass's are.
     terms, stops = separate_limits(
@@ -66,16 +73,17 @@ def read_line_column(
 
 
 def in_hi_catalog(error: HifracError) -> HifracError:
-    """The column reader's message, with the option that applies to an HI catalogue."""
+    """Return the column reader's error, reworded to name the option that applies to an HI catalogue."""
     return HifracError("In the HI catalogue: " + str(error).replace("`columns=", "`hi_columns="))
 
 
 def has_line_column(header: Header, name: str) -> bool:
+    """Return whether exactly one column answers to this name."""
     return len(header.called(_name_and_unit(header, name)[0])) == 1 or name in header.names
 
 
 def _name_and_unit(header: Header, given: str) -> tuple[str, str]:
-    """The unit is the one that `given` declares. A column is also found without the unit in its own name."""
+    """Return the column's name and the unit that `given` declares. `flux` also finds `flux [Jy km/s]`."""
     if given in header.names or header.called(given):
         return given, ""
     stem, unit = units.split_brackets(given)
@@ -85,7 +93,7 @@ def _name_and_unit(header: Header, given: str) -> tuple[str, str]:
 
 
 def _stated_unit(loaded: LoadedCatalog, name: str, unit: str) -> str:
-    """`Header` looks for no unit of line flux in a name, and would take `S_mJy_kms` to be in km/s."""
+    """Return the unit in a column's metadata or name. `Header` alone would take `S_mJy_kms` to be in km/s."""
     if not units.is_blank(field_metadata(loaded.schema.field(name), "unit")):
         return loaded.header.unit(name)
     plain = units.line_flux_in(name) if unit == units.LINE_FLUX else loaded.header.unit(name)

@@ -17,7 +17,7 @@ from hifrac.cosmology import LIGHT_SPEED_KMS
 from hifrac.errors import HifracError
 from hifrac.galaxies.features import Galaxies
 from hifrac.galaxies.measurements import Measurements
-from hifrac.keywords import flag_for, keyword
+from hifrac.keywords import keyword
 from hifrac.progress import notes
 from hifrac.sky.crossmatch import (
     LEAST_SEARCH_RADIUS_ARCSEC,
@@ -163,9 +163,8 @@ class WrittenPositions:
     columns_keyword: str  # the option that chooses this table's columns
 
     def refusal(self, misreading: Misreading, evidence: str) -> HifracError:
-        remedy = misreading.remedy.format(
-            ra=shlex.quote(self.ra_column), dec=shlex.quote(self.dec_column), option=flag_for(self.columns_keyword)
-        )
+        swap = keyword(self.columns_keyword, {"ra": self.dec_column, "dec": self.ra_column})
+        remedy = misreading.remedy.format(ra=shlex.quote(self.ra_column), dec=shlex.quote(self.dec_column), swap=swap)
         return HifracError(
             f"The positions in {self.title} cannot be J2000 degrees. It seems that {misreading.cause}: {evidence}. "
             f"{remedy}. {_WAY_OUT}"
@@ -218,7 +217,7 @@ def _check_misreadings(
     sources: SourcePositions,
 ) -> None:
     """Stop if undoing a usual mistake, in either table, puts far more galaxies on sources."""
-    rows = np.flatnonzero(np.isfinite(table.ra + table.dec) & ~errors.too_rough)
+    rows = np.flatnonzero(np.isfinite(table.ra + table.dec) & ~errors.is_too_rough)
     if len(rows) > MAX_ROWS_TESTED:
         rows = rows[np.argsort(table.dec[rows])[:: 1 + len(rows) // MAX_ROWS_TESTED]]
     if not len(rows):
@@ -328,7 +327,7 @@ def _check_alfalfa_detections(
     Fields of a square degree are counted, and not galaxies, so that no cluster weighs much.
     """
     expected = (galaxies.colour < MAX_STAR_FORMING_G_R) & np.isnan(galaxies.log_mhi) & np.isnan(galaxies.log_mhi_limit)
-    expected &= was_observed(galaxies.ra, galaxies.dec, galaxies.cz_kms) & ~errors.too_rough
+    expected &= was_observed(galaxies.ra, galaxies.dec, galaxies.cz_kms) & ~errors.is_too_rough
     if n_matched >= LEAST_DETECTIONS_PER_FIELD * expected.sum():  # The fields can only be fewer, so skip the slow part.
         return
     expected &= LOG_MHI_AT_1E9 + LOG_MHI_SLOPE * (galaxies.log_mstar - 9) > detection_threshold(galaxies)[0]

@@ -85,29 +85,31 @@ _FLAGS = "Why the match needs care; empty when all is well"
 
 _COLUMNS_OF_ANY_MATCH: list[OutputColumn[_MatchResult]] = [
     OutputColumn("match_probability", "Probability that the HI source is this galaxy's",
-                 lambda result: result.latest.probability, pa.float64(), main=r"$P_{\rm match}$"),
+                 lambda result: result.latest.probability, pa.float64(), latex_heading=r"$P_{\rm match}$"),
     OutputColumn("log_mhi", _MASS, lambda result: result.best.record.log_mhi, pa.float64(),
-                 main=r"$\log(M_{\rm HI}/M_\odot)$"),
-    OutputColumn("log_mhi_err", _ERROR, lambda result: result.best.record.log_mhi_err, pa.float64(), main="Error"),
+                 latex_heading=r"$\log(M_{\rm HI}/M_\odot)$"),
+    OutputColumn("log_mhi_err", _ERROR, lambda result: result.best.record.log_mhi_err, pa.float64(),
+                 latex_heading="Error"),
     OutputColumn("log_mhi_limit", f"{_LIMIT}, in the deepest survey",
-                 lambda result: result.best.record.log_mhi_limit, pa.float64(), main="Limit"),
+                 lambda result: result.best.record.log_mhi_limit, pa.float64(), latex_heading="Limit"),
     OutputColumn(SURVEY_COLUMN, "The survey that log_mhi is from or, without one, log_mhi_limit",
                  lambda result: as_labels(result.best.survey_index, [*result.best.names, ""]), pa.string()),
     OutputColumn("match_flags", _FLAGS,
                  lambda result: MatchFlag.as_words(result.latest.flags | MatchFlag.DUPLICATE.where(result.is_repeat)),
-                 pa.string(), main="Flags"),
+                 pa.string(), latex_heading="Flags"),
 ]  # fmt: skip
 ALFALFA_COLUMNS = OutputColumns[_MatchResult](ALFALFA_MARKER, [
     OutputColumn(ALFALFA_MARKER, "detected, undetected or unobserved by ALFALFA",
-                 lambda result: _alfalfa_status(result.latest), pa.string(), main="Status"),
+                 lambda result: _alfalfa_status(result.latest), pa.string(), latex_heading="Status"),
     OutputColumn("alfalfa_agc", "AGC number of the galaxy's source in ALFALFA's alpha.100 catalogue",
                  lambda result: pa.array(result.latest.agc, mask=result.latest.source == NO_MATCH), pa.int64(),
-                 beside=ALFALFA_MARKER, main="AGC"),
+                 own_marker=ALFALFA_MARKER, latex_heading="AGC"),
     *_COLUMNS_OF_ANY_MATCH,
 ])  # fmt: skip
 HI_CATALOG_COLUMNS = OutputColumns[_MatchResult](CATALOG_MARKER, [
-    OutputColumn(CATALOG_MARKER, _STATUS, lambda result: _catalog_status(result.latest), pa.string(), main="Status"),
-    OutputColumn("hi_row", _ROW, lambda result: _source_rows(result.latest), pa.int64(), beside=CATALOG_MARKER),
+    OutputColumn(CATALOG_MARKER, _STATUS, lambda result: _catalog_status(result.latest), pa.string(),
+                 latex_heading="Status"),
+    OutputColumn("hi_row", _ROW, lambda result: _source_rows(result.latest), pa.int64(), own_marker=CATALOG_MARKER),
     *_COLUMNS_OF_ANY_MATCH,
 ])  # fmt: skip
 
@@ -158,7 +160,7 @@ def _survey_output(survey: str, part: str) -> OutputColumn[_MatchResult]:
     description, dtype, values = _SURVEY_PARTS[part]
     name = survey_column(survey, part)
     return OutputColumn(
-        name, f"{survey}: {description}", lambda result: values(result.records[survey]), dtype, beside=name
+        name, f"{survey}: {description}", lambda result: values(result.records[survey]), dtype, own_marker=name
     )
 
 

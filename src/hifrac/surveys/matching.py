@@ -89,7 +89,7 @@ class AlfalfaMatch(CatalogMatch):
     @property
     def is_unbiased(self) -> np.ndarray:
         """Whether each row would have HI data whatever its HI, and so suits fitting and scoring."""
-        return np.isfinite(self.log_mhi_limit) & ~MatchFlag.DETECTIONS_ONLY.within(self.flags)
+        return np.isfinite(self.log_mhi_limit) & ~MatchFlag.DETECTIONS_ONLY.is_set_in(self.flags)
 
 
 def match_catalog(
@@ -208,11 +208,11 @@ def _flags(galaxies: Galaxies, errors: GalaxyErrors, flagged_rows: dict[MatchFla
         MatchFlag.NO_POSITION.where(np.isnan(galaxies.ra + galaxies.dec))
         | MatchFlag.NO_REDSHIFT.where(np.isnan(galaxies.cz_kms))
         | MatchFlag.NO_DISTANCE.where(np.isnan(galaxies.distance_mpc))
-        | MatchFlag.ROUGH_POSITION.where(errors.too_rough)
+        | MatchFlag.ROUGH_POSITION.where(errors.is_too_rough)
     )
     for flag, rows in flagged_rows.items():
         flags[rows] |= flag.value
-    flags[Flag.NOT_GALAXY.within(galaxies.flags)] = MatchFlag.NOT_GALAXY.value
+    flags[Flag.NOT_GALAXY.is_set_in(galaxies.flags)] = MatchFlag.NOT_GALAXY.value
     return flags
 
 
@@ -247,7 +247,7 @@ def match_alfalfa(
     threshold, softness_dex = alfalfa.detection_threshold(galaxies)
     limit = np.where(np.isnan(threshold), np.nan, np.fmax(threshold, match.log_mhi_hidden))
     has_rough_redshift = _redshift_is_too_rough_for_a_limit(galaxies.cz_kms, errors.cz_kms)
-    limit[has_rough_redshift | errors.too_rough] = np.nan
+    limit[has_rough_redshift | errors.is_too_rough] = np.nan
 
     cz_kms = velocity_kms(galaxies.cz_kms, galaxies.distance_mpc)
     in_footprint = alfalfa.in_footprint(galaxies.ra, galaxies.dec)

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hifrac.catalogues.boundary import to_inputs, to_measurements
+from hifrac.catalogues.boundary import to_measurements
 from hifrac.catalogues.hi_columns import ALFALFA, survey_column
 from hifrac.catalogues.loading import LoadedCatalog
 from hifrac.errors import HifracError
@@ -57,14 +57,6 @@ class Survey:
     @property
     def has_hi(self) -> np.ndarray:
         return np.isfinite(self.galaxies.log_mhi) | np.isfinite(self.galaxies.log_mhi_limit)
-
-    @property
-    def columns(self) -> dict[str, np.ndarray]:
-        """The measurements under hifrac's input names."""
-        return to_inputs(self.measurements)
-
-    def rows(self, chosen: slice | np.ndarray) -> Measurements:
-        return self.measurements[chosen]
 
     def sample(self, rows: np.ndarray, features: tuple[str, ...]) -> TrainingSample:
         """Return the rows with these numbers, and these features, ready for fitting."""
@@ -140,7 +132,7 @@ def own_survey(loaded: LoadedCatalog, name: str, depth: StatedDepth, needed: Seq
         galaxies = derive(measurements)
         from_alfalfa = hi.is_from(ALFALFA)
 
-    usable = ~Flag.barred(galaxies.flags)
+    usable = ~Flag.is_barred(galaxies.flags)
     if needed:
         usable &= np.isfinite(galaxies.feature_matrices(needed)[0]).any(axis=0)
     limit = _limits_with_stated_depth(galaxies, loaded.measurements.hi, usable, depth, name)

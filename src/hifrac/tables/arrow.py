@@ -90,13 +90,15 @@ def distinct_names(names: Sequence[str]) -> list[str]:
 
 
 def described_field(
-    name: str, type: pa.DataType, description: str | None, unit: str | None = None, main: str = ""
+    name: str, type: pa.DataType, description: str | None, unit: str | None = None, latex_heading: str = ""
 ) -> pa.Field:
     """Return a field that carries its description and unit into every format that can hold them.
 
-    `main` is a heading in LaTeX, for one of the few columns that a printed table shows.
+    `latex_heading` is a heading in LaTeX, for one of the few columns that a printed table shows.
     """
-    return with_field_metadata(pa.field(name, type), description=description, unit=unit, **{MAIN_HEADING_KEY: main})
+    return with_field_metadata(
+        pa.field(name, type), description=description, unit=unit, **{MAIN_HEADING_KEY: latex_heading}
+    )
 
 
 def with_field_metadata(field: pa.Field, **texts: str | None) -> pa.Field:

@@ -40,9 +40,9 @@ class OutputColumn(Generic[CommandResult]):
         What the output's header says of the column.
     values : callable
         Takes the command's result, and returns a NumPy or Arrow array, or None if this run has no such column.
-    beside : str
+    own_marker : str
         The column's own marker, in place of the command's, where that does not show that hifrac wrote this column.
-    main : str
+    latex_heading : str
         The heading in LaTeX, for one of the few columns that a printed table shows.
     """
 
@@ -51,12 +51,12 @@ class OutputColumn(Generic[CommandResult]):
     values: Callable[[CommandResult], Any]
     type: pa.DataType = field(default_factory=pa.float32)
     unit: str = ""
-    beside: str = ""
-    main: str = ""
+    own_marker: str = ""
+    latex_heading: str = ""
 
     @cached_property
     def arrow_field(self) -> pa.Field:
-        return described_field(self.name, self.type, self.description, self.unit, self.main)
+        return described_field(self.name, self.type, self.description, self.unit, self.latex_heading)
 
     def array(self, result: CommandResult) -> pa.Array | None:
         """Return the column's values in its declared type, with NaN as null, or None if this run has none."""
@@ -95,7 +95,7 @@ class OutputColumns(Generic[CommandResult]):
                 arrays.append(array)
         return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
 
-    def after(self, rows: ArrowRows, new: ArrowRows) -> ArrowRows:
+    def appended_to_rows(self, rows: ArrowRows, new: ArrowRows) -> ArrowRows:
         """Return the columns of `rows` followed by those of `new`, which came from `table`."""
         names = self.kept_names(new.schema.names, rows.schema.names)
         kept = [index for index, name in enumerate(names) if name is not None]
@@ -119,7 +119,7 @@ class OutputColumns(Generic[CommandResult]):
         if read is None:
             with open_catalog(catalog) as source:
                 read = source.read_all()
-        return as_kind_of(catalog, self.after(read if rows is None else take_rows(read, rows), new))
+        return as_kind_of(catalog, self.appended_to_rows(read if rows is None else take_rows(read, rows), new))
 
     def kept_names(self, new: Sequence[str], existing: Sequence[str]) -> list[str | None]:
         """Return what each existing column is called once the `new` ones are added.
@@ -129,7 +129,7 @@ class OutputColumns(Generic[CommandResult]):
         earlier_results = {
             column.name
             for column in self.columns
-            if column.name.startswith("hifrac_") or (column.beside or self.marker) in existing
+            if column.name.startswith("hifrac_") or (column.own_marker or self.marker) in existing
         }
         # Predictions that pass through `plan` or `census` keep their model's name, until new ones replace them.
         if MEDIAN_COLUMN in new:
@@ -164,13 +164,13 @@ class Flags(IntFlag):
     """
 
     meaning: str
-    bars: bool
+    bars_result: bool
 
-    def __new__(cls, meaning: str, bars: bool = False) -> Self:
+    def __new__(cls, meaning: str, bars_result: bool = False) -> Self:
         flag = int.__new__(cls, 1 << len(cls.__members__))
         flag._value_ = int(flag)
         flag.meaning = meaning
-        flag.bars = bars
+        flag.bars_result = bars_result
         return flag
 
     @property
@@ -182,12 +182,12 @@ class Flags(IntFlag):
         """Return bits that raise this flag in the rows that are True. Combine them with others by `|`."""
         return np.multiply(rows, np.uint32(self), dtype=np.uint32)
 
-    def within(self, bits: np.ndarray) -> np.ndarray:
+    def is_set_in(self, bits: np.ndarray) -> np.ndarray:
         """Return which rows have this flag, or any of these if it is a combination."""
         return bits & np.uint32(self) != 0
 
     @classmethod
-    def barred(cls, bits: np.ndarray) -> np.ndarray:
+    def is_barred(cls, bits: np.ndarray) -> np.ndarray:
         """Return which rows have a flag that bars them from having a result."""
         return bits & _barring_bits(cls) != 0
 
@@ -208,7 +208,7 @@ class Flags(IntFlag):
 
 @cache
 def _barring_bits(flags: type[Flags]) -> np.uint32:
-    return np.uint32(sum(flag for flag in flags if flag.bars))
+    return np.uint32(sum(flag for flag in flags if flag.bars_result))
 
 
 def count_flags(column: Column) -> Counter[str]:

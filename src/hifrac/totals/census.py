@@ -72,7 +72,7 @@ def census_groupings(loaded: LoadedCatalog, sample: ModelledCatalog, by: Mapping
     def cells_and_derived(_: object, galaxies: Galaxies) -> list[np.ndarray]:
         return [plane_cells(galaxies.log_mstar, galaxies.colour), *(getattr(galaxies, name) for name in names)]
 
-    cells, *derived = sample.from_galaxies(cells_and_derived)
+    cells, *derived = sample.map_galaxies(cells_and_derived)
     return [*make_groupings(loaded, by, dict(zip(names, derived, strict=True))), colour_mass_plane(cells)]
 
 
@@ -93,7 +93,7 @@ def take_census(
 
     def add_chunks() -> Iterator[pa.Table]:
         nonlocal total
-        for tally, table in sample.map("Drawing", count_chunk):
+        for tally, table in sample.map_posteriors("Drawing", count_chunk):
             total = _add(total, tally)
             yield table
 
@@ -199,11 +199,13 @@ class _CensusCounter:
                 sums.append(weight_by_mass(draws, np.where(is_counted[block], weights[block], 0)))
             return np.vstack(sums)
 
-        drawn = np.flatnonzero(posterior.known & ~posterior.repeats)
+        drawn = np.flatnonzero(posterior.has_distribution & ~posterior.is_repeat)
         shares = self._largest_shares(posterior, groups, weights)
         has_mstar = ~np.isnan(posterior.galaxies.log_mstar)
         weight_with_mstar = is_summed * np.nan_to_num(weights * has_mstar)[:, None]
-        is_below_limits = Flag.BELOW_LIMITS.within(posterior.flags) & ~posterior.measured & ~posterior.repeats
+        is_below_limits = (
+            Flag.BELOW_LIMITS.is_set_in(posterior.flags) & ~posterior.has_measurement & ~posterior.is_repeat
+        )
         return _Tally(
             counts=membership.counts(basis),
             weight_with_mstar=np.bincount(groups.ravel(), weight_with_mstar.ravel(), membership.n_groups),
@@ -320,12 +322,12 @@ class _CensusCounter:
 def _basis_of(posterior: HIPosterior, weights: np.ndarray) -> np.ndarray:
     """Return each row's `Basis`: the first of these that applies."""
     cases = {
-        Basis.DUPLICATE: posterior.repeats,
+        Basis.DUPLICATE: posterior.is_repeat,
         Basis.NO_WEIGHT: np.isnan(weights),
-        Basis.MEASURED: posterior.measured,
-        Basis.NO_PREDICTION: ~posterior.known,
-        Basis.OUT_OF_DOMAIN: Flag.OUT_OF_DOMAIN.within(posterior.flags),
-        Basis.LIMITED: posterior.limited,
+        Basis.MEASURED: posterior.has_measurement,
+        Basis.NO_PREDICTION: ~posterior.has_distribution,
+        Basis.OUT_OF_DOMAIN: Flag.OUT_OF_DOMAIN.is_set_in(posterior.flags),
+        Basis.LIMITED: posterior.has_upper_limit,
     }
     return np.select(list(cases.values()), list(cases), Basis.PREDICTED)
 

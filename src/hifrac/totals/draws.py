@@ -75,8 +75,8 @@ def draw_log_masses(
     mixture = posterior.mixture
     rows = np.arange(len(mixture)) if rows is None else rows
     draws = np.empty((len(rows), len(zero_points)), np.float32)
-    has_measurement = posterior.measured[rows]
-    has_limit = posterior.limited[rows]
+    has_measurement = posterior.has_measurement[rows]
+    has_limit = posterior.has_upper_limit[rows]
 
     log_mhi = mixture.means[rows[has_measurement], 0, :1].astype(np.float32)
     error_dex = mixture.sigmas[rows[has_measurement], 0, :1].astype(np.float32)
@@ -93,7 +93,7 @@ def linear_masses(posterior: HIPosterior, draws: np.ndarray, rows: np.ndarray) -
     A scatter of σ dex raises a mean by the factor exp((σ ln 10)² / 2). A measured galaxy's draws are divided by that,
     so that their mean is the measured mass.
     """
-    ln_factor = np.where(posterior.measured[rows], 0.5 * (LN10 * posterior.mixture.sigmas[rows, 0, 0]) ** 2, 0)
+    ln_factor = np.where(posterior.has_measurement[rows], 0.5 * (LN10 * posterior.mixture.sigmas[rows, 0, 0]) ** 2, 0)
     return np.exp(np.float32(LN10) * draws - ln_factor.astype(np.float32)[:, None])
 
 
@@ -112,7 +112,7 @@ def _draw_predictions(
     mixture = posterior.mixture
     n_members = mixture.n_members
     shared_error_dex = posterior.shared_error_dex[rows].astype(np.float32)
-    limit = posterior.limit[rows].astype(np.float32)
+    limit = posterior.log_mhi_limit[rows].astype(np.float32)
     parameters = [np.moveaxis(array[rows], 0, -1) for array in (mixture.weights, mixture.means, mixture.sigmas)]
     weights, means, sigmas = np.array(parameters, np.float32)[..., None, :]
     sigmas = independent_sigmas(sigmas, shared_error_dex)

@@ -251,20 +251,25 @@ class _BestEstimates(NamedTuple):
     vmax_mpc3: np.ndarray | None
 
     def best(self) -> np.ndarray:
-        return np.where(self.posterior.measured, self.posterior.galaxies.log_mhi, self.median)
+        return np.where(self.posterior.has_measurement, self.posterior.galaxies.log_mhi, self.median)
 
     def source(self) -> pa.Array:
-        cases = self.posterior.repeats, self.posterior.measured, self.posterior.limited, self.posterior.known
+        cases = (
+            self.posterior.is_repeat,
+            self.posterior.has_measurement,
+            self.posterior.has_upper_limit,
+            self.posterior.has_distribution,
+        )
         return as_labels(np.select(cases, (1, 2, 3, 4)), ("", "duplicate", "measured", "limited", "predicted"))
 
 
 CENSUS_COLUMNS = OutputColumns[_BestEstimates]("log_mhi_source", [
     OutputColumn("log_mhi_best", "log10(M_HI/Msun): the measurement, or else the predicted median, below any limit",
-                 _BestEstimates.best, pa.float64(), main=r"$\log(M_{\rm HI}/M_\odot)$"),
+                 _BestEstimates.best, pa.float64(), latex_heading=r"$\log(M_{\rm HI}/M_\odot)$"),
     OutputColumn("log_mhi_best_p16", "16% quantile of the same", attrgetter("p16"), pa.float64()),
     OutputColumn("log_mhi_best_p84", "84% quantile of the same", attrgetter("p84"), pa.float64()),
     OutputColumn("log_mhi_source", "measured, limited or predicted; duplicate in a repeated row; or else empty",
-                 _BestEstimates.source, pa.string(), main="Basis"),
+                 _BestEstimates.source, pa.string(), latex_heading="Basis"),
     OutputColumn("hifrac_vmax_mpc3", "Comoving volume in Mpc3 within which the galaxy would be in the sample",
                  attrgetter("vmax_mpc3")),
     *model_columns(pa.string(), attrgetter("posterior")),

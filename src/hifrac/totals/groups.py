@@ -210,7 +210,7 @@ class ColumnDescription(NamedTuple):
     """What a table's header says of one column."""
 
     description: str
-    main: str = ""  # the heading in LaTeX, for one of the few columns that a printed table shows
+    latex_heading: str = ""  # the heading in LaTeX, for one of the few columns that a printed table shows
     unit: str = ""
 
 

@@ -104,7 +104,7 @@ class BinContents(NamedTuple):
     ) -> "BinContents":
         """Count these `rows` of a chunk. `log_floor` is the least HI that the training surveys could see in each."""
         mass_bin = _padded_bin_index(draws)
-        has_measurement = posterior.measured[rows, None]
+        has_measurement = posterior.has_measurement[rows, None]
         weights = weights[:, None]
 
         def sum_in(cells: np.ndarray, values: np.ndarray, n_cells: int) -> np.ndarray:

@@ -104,21 +104,21 @@ class ModelledCatalog:
     model: Model
     measurements: Measurements
     duplicates: Duplicates
-    listed: np.ndarray  # where a matched survey lists a detection, with or without a usable mass
+    is_listed_detection: np.ndarray  # where a matched survey lists a detection, with or without a usable mass
 
     def __len__(self) -> int:
         return len(self.measurements)
 
     @cached_property
     def n_members(self) -> int:
-        return self.at(slice(1)).mixture.n_members
+        return self.posterior_at(slice(1)).mixture.n_members
 
-    def at(self, rows: slice | np.ndarray) -> "HIPosterior":
+    def posterior_at(self, rows: slice | np.ndarray) -> "HIPosterior":
         """Run the model on these rows, and return their posterior."""
         forecast = self.model.forecast(self.measurements[rows])
-        return HIPosterior.from_forecast(forecast, self.duplicates.repeats[rows])
+        return HIPosterior.from_forecast(forecast, self.duplicates.is_repeat[rows])
 
-    def map(
+    def map_posteriors(
         self,
         description: str,
         function: Callable[["HIPosterior", np.ndarray], T],
@@ -132,14 +132,14 @@ class ModelledCatalog:
 
         def apply(chunk: np.ndarray | range) -> T:
             if isinstance(chunk, range):
-                return function(self.at(slice(chunk.start, chunk.stop)), np.arange(chunk.start, chunk.stop))
-            return function(self.at(chunk), chunk)
+                return function(self.posterior_at(slice(chunk.start, chunk.stop)), np.arange(chunk.start, chunk.stop))
+            return function(self.posterior_at(chunk), chunk)
 
         row_numbers = range(len(self)) if rows is None else rows
         chunk_rows = min(chunk_rows or MIXTURE_CHUNK_ROWS, MIXTURE_CHUNK_ROWS)
         return map_chunks(apply, [row_numbers], chunk_rows, description, len(row_numbers))
 
-    def from_galaxies(self, function: Callable[[Measurements, Galaxies], Sequence[np.ndarray]]) -> list[np.ndarray]:
+    def map_galaxies(self, function: Callable[[Measurements, Galaxies], Sequence[np.ndarray]]) -> list[np.ndarray]:
         """Return the arrays that `function` makes for each chunk, joined over all rows. The model is not run."""
 
         def apply(rows: range) -> tuple[slice, Sequence[np.ndarray]]:
@@ -169,13 +169,13 @@ class HIPosterior:
     """
 
     mixture: Mixture
-    measured: np.ndarray
-    limit: np.ndarray  # the upper limit on y; infinite where there is none, or there is a measurement
+    has_measurement: np.ndarray
+    log_mhi_limit: np.ndarray  # the upper limit on y; infinite where there is none, or there is a measurement
     shared_error_dex: np.ndarray  # the part of each width that comes from the model's zero point; 0 if measured
     galaxies: Galaxies
     flags: np.ndarray
     model_label: str
-    repeats: np.ndarray  # where the row's galaxy is counted in another row
+    is_repeat: np.ndarray  # where the row's galaxy is counted in another row
 
     @classmethod
     def from_forecast(cls, forecast: Forecast, is_repeat: np.ndarray | None = None) -> "HIPosterior":
@@ -184,40 +184,40 @@ class HIPosterior:
         has_measurement = np.isfinite(galaxies.log_mhi)
         return cls(
             mixture=_with_measurements(forecast.mixture, galaxies, has_measurement),
-            measured=has_measurement,
-            limit=np.where(has_measurement | np.isnan(galaxies.log_mhi_limit), np.inf, galaxies.log_mhi_limit),
+            has_measurement=has_measurement,
+            log_mhi_limit=np.where(has_measurement | np.isnan(galaxies.log_mhi_limit), np.inf, galaxies.log_mhi_limit),
             shared_error_dex=np.where(has_measurement, 0, forecast.shared_error_dex),
             galaxies=galaxies,
             flags=forecast.flags,
             model_label=forecast.model_label,
-            repeats=np.zeros(len(has_measurement), bool) if is_repeat is None else is_repeat,
+            is_repeat=np.zeros(len(has_measurement), bool) if is_repeat is None else is_repeat,
         )
 
     @property
-    def known(self) -> np.ndarray:
+    def has_distribution(self) -> np.ndarray:
         """Which galaxies have a distribution at all, from a measurement or a prediction."""
         return np.isfinite(self.mixture.means[:, 0, 0])
 
     @property
-    def limited(self) -> np.ndarray:
+    def has_upper_limit(self) -> np.ndarray:
         """Which galaxies have a prediction that an upper limit truncates."""
-        return np.isfinite(self.limit) & self.known
+        return np.isfinite(self.log_mhi_limit) & self.has_distribution
 
     def quantiles(self, levels: ArrayLike) -> np.ndarray:
         """Return quantiles of y, shaped (levels, galaxies). Under a limit, level q lies at F⁻¹(q F(limit))."""
         levels = np.reshape(levels, (-1, 1))
         # A measurement is a single Gaussian, so only the other galaxies need a search.
         log_mhi = self.mixture.means[:, 0, 0] + self.mixture.sigmas[:, 0, 0] * special.ndtri(levels)
-        is_predicted = ~self.measured
+        is_predicted = ~self.has_measurement
         if is_predicted.any():
             prediction = self.mixture if is_predicted.all() else self.mixture[is_predicted]
-            limit = self.limit[is_predicted]
-            if self.limited.any():
+            limit = self.log_mhi_limit[is_predicted]
+            if self.has_upper_limit.any():
                 levels = levels * prediction.cdf(limit)
             log_mhi[:, is_predicted] = np.minimum(_fast_quantiles(prediction, levels), limit)
         return log_mhi
 
-    def chance(self, threshold: np.ndarray, softness_dex: np.ndarray) -> np.ndarray:
+    def detection_probability(self, threshold: np.ndarray, softness_dex: np.ndarray) -> np.ndarray:
         """Return the probability of detection by an observation that finds y with chance Φ((y − threshold) / softness).
 
         That is 1 − G(threshold), where G is the CDF of the mixture once it is broadened by the softness. The softness
@@ -226,15 +226,15 @@ class HIPosterior:
         """
         broadened = self.mixture.broadened(softness_dex)
         p_missed = broadened.cdf(threshold)
-        if self.limited.any():
-            p_missed_before = broadened.cdf(self.limit)
+        if self.has_upper_limit.any():
+            p_missed_before = broadened.cdf(self.log_mhi_limit)
             # Where G(limit) underflows to 0, the galaxy is taken to lie just at its limit.
-            p_missed_at_limit = np.where(np.isnan(p_missed), np.nan, threshold >= self.limit)
+            p_missed_at_limit = np.where(np.isnan(p_missed), np.nan, threshold >= self.log_mhi_limit)
             p_missed = np.divide(p_missed, p_missed_before, out=p_missed_at_limit, where=p_missed_before > 0)
             p_missed = np.minimum(p_missed, 1)
         return 1 - p_missed
 
-    def if_true(self, member: int, zero_point_sigmas: float = 0.0) -> "HIPosterior":
+    def given_member(self, member: int, zero_point_sigmas: float = 0.0) -> "HIPosterior":
         """Return the posterior given that this member of the model is right, but for this error in the zero point.
 
         The galaxies are then independent of one another.

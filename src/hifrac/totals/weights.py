@@ -160,9 +160,9 @@ def find_vmax(sample: ModelledCatalog, limit: MagnitudeLimit) -> Vmax:
     z_max is where the galaxy would fade to the magnitude limit, and z_min where it would reach any bright limit. Both
     are kept within the sample's redshift range.
     """
-    catalogue_z, z, mag_r, z_faint = sample.from_galaxies(partial(_redshifts_and_magnitude, limit.mag_r))
+    catalogue_z, z, mag_r, z_faint = sample.map_galaxies(partial(_redshifts_and_magnitude, limit.mag_r))
     is_too_faint = mag_r > limit.mag_r + ROUNDING_MAG
-    in_sample = (z_faint > 0) & ~is_too_faint & ~sample.duplicates.repeats
+    in_sample = (z_faint > 0) & ~is_too_faint & ~sample.duplicates.is_repeat
     if not in_sample.any():
         raise HifracError(
             f"`magnitude_limit=`: no row has a distance, and a magnitude brighter than r = {limit.mag_r:g}."
@@ -177,7 +177,7 @@ def find_vmax(sample: ModelledCatalog, limit: MagnitudeLimit) -> Vmax:
         raise HifracError(f"`bright_limit=`: no row is fainter than r = {bright_mag_r:g}.")
     z_bright = None
     if bright_mag_r:
-        [z_bright] = sample.from_galaxies(lambda *chunk: _redshifts_and_magnitude(bright_mag_r, *chunk)[-1:])
+        [z_bright] = sample.map_galaxies(lambda *chunk: _redshifts_and_magnitude(bright_mag_r, *chunk)[-1:])
 
     # The range is in the catalogue's frame, and volumes are in the frame of the distances.
     z_near, z_far = np.clip(np.array([low, high]) + np.median((z - catalogue_z)[in_sample]), 0, MAX_REDSHIFT)

@@ -94,11 +94,11 @@ def _as_gaussian_deviate(quantile: np.ndarray) -> np.ndarray:
 
 _COMPARISON_COLUMNS = OutputColumns[HIComparison]("hi_value", [
     OutputColumn("hi_value", "measured; or limit, where hi_deficiency is a lower bound",
-                 lambda rows: rows.value_kind, pa.string(), main="HI"),
+                 lambda rows: rows.value_kind, pa.string(), latex_heading="HI"),
     OutputColumn("hi_quantile", "Share of galaxies with these optical properties that have less HI than was measured",
                  lambda rows: rows.quantile),
     OutputColumn("hi_sigma", "hi_quantile as a Gaussian deviate: negative for HI-poor, positive for HI-rich",
-                 lambda rows: _as_gaussian_deviate(rows.quantile), main=r"$\Delta/\sigma$"),
+                 lambda rows: _as_gaussian_deviate(rows.quantile), latex_heading=r"$\Delta/\sigma$"),
     OutputColumn("hi_quantile_limit", "Upper bound on hi_quantile, for a non-detection",
                  lambda rows: rows.quantile_limit),
     OutputColumn("hi_sigma_limit", "Upper bound on hi_sigma, for a non-detection",
@@ -106,7 +106,7 @@ _COMPARISON_COLUMNS = OutputColumns[HIComparison]("hi_value", [
     OutputColumn("hi_expected", "Median log10(M_HI/Msun) of field galaxies of this size and luminosity that have gas",
                  lambda rows: rows.expected.log_mhi),
     OutputColumn("hi_deficiency", "hi_expected minus the measurement or limit, dex",
-                 lambda rows: rows.expected.log_mhi - rows.log_mhi_or_limit, main="Deficiency"),
+                 lambda rows: rows.expected.log_mhi - rows.log_mhi_or_limit, latex_heading="Deficiency"),
     OutputColumn("hi_deficiency_scatter", "Half the 68% range of hi_deficiency among such galaxies, dex",
                  lambda rows: rows.expected.scatter_dex),
     OutputColumn("hi_deficiency_basis", "The inputs that hi_expected rests on",
@@ -114,7 +114,7 @@ _COMPARISON_COLUMNS = OutputColumns[HIComparison]("hi_value", [
     OutputColumn("hi_expected_classical", "Mean log10(M_HI/Msun) of field spirals of this D25 and type, by our refit",
                  lambda rows: rows.classical.log_mhi),
     OutputColumn("hi_deficiency_classical", "hi_expected_classical minus the measurement or limit, dex",
-                 lambda rows: rows.classical.log_mhi - rows.log_mhi_or_limit, main="Classical"),
+                 lambda rows: rows.classical.log_mhi - rows.log_mhi_or_limit, latex_heading="Classical"),
     OutputColumn("hi_deficiency_classical_scatter", "Its standard deviation among field spirals, dex",
                  lambda rows: rows.classical.scatter_dex),
     OutputColumn("hi_deficiency_classical_basis", "The inputs that hi_expected_classical rests on",
@@ -124,7 +124,7 @@ _COMPARISON_COLUMNS = OutputColumns[HIComparison]("hi_value", [
 # All that `evaluate` adds. A table's columns of the second kind are an earlier run's only if it also has hi_value.
 EVALUATION_COLUMNS = OutputColumns[Any](
     PREDICTION_COLUMNS.marker,
-    [*PREDICTION_COLUMNS.columns, *(replace(column, beside="hi_value") for column in _COMPARISON_COLUMNS.columns)],
+    [*PREDICTION_COLUMNS.columns, *(replace(column, own_marker="hi_value") for column in _COMPARISON_COLUMNS.columns)],
 )
 
 
@@ -132,13 +132,13 @@ def compare_each_galaxy(model: Model, survey: Survey, centre_deg: tuple[float, f
     """Return EVALUATION_COLUMNS for every row of a survey. `centre_deg` is an RA and a Dec."""
 
     def columns_of_chunk(rows: np.ndarray) -> pa.Table:
-        measurements = survey.rows(rows)
+        measurements = survey.measurements[rows]
         predicted = predict_chunk(model, measurements)
         galaxies = predicted.galaxies
         is_detected = np.isfinite(galaxies.log_mhi)
         log_mhi_or_limit = np.where(is_detected, galaxies.log_mhi, galaxies.log_mhi_limit)
         cdf = model.forecast(measurements).mixture.cdf(log_mhi_or_limit)
-        is_usable = ~Flag.barred(predicted.flags)
+        is_usable = ~Flag.is_barred(predicted.flags)
         classical_features = np.where(is_usable, galaxies.feature_matrices(CLASSICAL_FEATURES)[0], np.nan)
         comparison = HIComparison(
             log_mhi_or_limit=log_mhi_or_limit,
@@ -151,7 +151,9 @@ def compare_each_galaxy(model: Model, survey: Survey, centre_deg: tuple[float, f
             classical=shipped_classical_relation().expected(classical_features),
             centre_deg=None if centre_deg is None else separation_deg(centre_deg, galaxies.ra, galaxies.dec),
         )
-        return _COMPARISON_COLUMNS.after(PREDICTION_COLUMNS.table(predicted), _COMPARISON_COLUMNS.table(comparison))
+        return _COMPARISON_COLUMNS.appended_to_rows(
+            PREDICTION_COLUMNS.table(predicted), _COMPARISON_COLUMNS.table(comparison)
+        )
 
     all_rows = [np.arange(len(survey))]
     chunks = map_chunks(columns_of_chunk, all_rows, MIXTURE_CHUNK_ROWS, "Comparing each galaxy", len(survey))

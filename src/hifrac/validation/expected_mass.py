@@ -188,7 +188,7 @@ def field_galaxies(sample: TrainingSample) -> TrainingSample:
 
 
 def _fit_mass_to_d25(sample: TrainingSample) -> LinearRelation:
-    outcomes = sample.seen
+    outcomes = sample.outcomes
     log_d25_kpc = sample.with_features(["log_d25_kpc"]).values.T
     log_mhi = np.where(outcomes.detected, outcomes.log_mhi, np.nan)
     return _rounded_relation(fit_tobit(log_d25_kpc, log_mhi, outcomes.threshold, outcomes.softness), len(sample))

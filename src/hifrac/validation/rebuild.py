@@ -25,7 +25,7 @@ def rebuild(recipe_name: str | Path) -> Model:
     recipe = read_recipe(recipe_name)
     data = load_training_set(tuple(recipe.surveys or PUBLIC_SURVEYS))
     sample = data.sample_for(recipe)
-    notes.info("%s", f"Fitting {recipe.name} to {len(sample):,} galaxies, {sample.seen.detected.sum():,} detected")
+    notes.info("%s", f"Fitting {recipe.name} to {len(sample):,} galaxies, {sample.outcomes.detected.sum():,} detected")
     file = fit_recipe(recipe, sample)
     scores = {}
     for survey in data.surveys.values():

@@ -283,7 +283,7 @@ def score_survey(model: Model, survey: Survey) -> SurveyScores:
     has_errors = np.where(np.isfinite(log_mhi), galaxies.log_mhi_err > 0, softness_dex > 0)[survey.scored].any()
 
     def score_chunk(rows: np.ndarray) -> tuple:
-        forecast = model.forecast(survey.rows(rows))
+        forecast = model.forecast(survey.measurements[rows])
 
         def score(with_errors: bool) -> GalaxyScores:
             return score_as_observed(
@@ -321,7 +321,7 @@ def score_on_shared_rows(models: Mapping[str, Model], survey: Survey) -> dict[st
         raise HifracError(f"No row of {survey.name} has both HI data and the inputs for a prediction.")
     notes.info("%s", describe_survey(survey))
     # The HI data must have no say in which of a galaxy's rows is scored.
-    duplicates = find_duplicates(survey.rows(is_shared).without_hi())
+    duplicates = find_duplicates(survey.measurements[is_shared].without_hi())
     duplicates.announce()
-    is_shared[np.flatnonzero(is_shared)] = ~duplicates.repeats
+    is_shared[np.flatnonzero(is_shared)] = ~duplicates.is_repeat
     return {label: result.restricted_to(is_shared) for label, result in results.items()}

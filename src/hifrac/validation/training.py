@@ -116,7 +116,7 @@ def pool_surveys(surveys: Sequence[Survey], feature_names: tuple[str, ...]) -> P
             notes.info("%s has no positions, so only identical inputs show that a galaxy is repeated.", survey.name)
         sample = survey.sample(rows, feature_names)
         for name, values in zip(feature_names, sample.values, strict=True):
-            if only_detections_have(np.isfinite(values), sample.seen.detected):
+            if only_detections_have(np.isfinite(values), sample.outcomes.detected):
                 notes.info("%s: %s is left out, since only detections have it.", survey.name, name)
                 values[:] = np.nan
         samples.append(sample)
@@ -146,7 +146,7 @@ def _ids_by_inputs(sample: TrainingSample) -> np.ndarray:
 def check_sample_size(pooled: PooledSample, from_scratch: bool, extra_features: Sequence[str]) -> None:
     """Refuse a sample with too few galaxies or detections, or too few values of an extra feature."""
     n_galaxies = len(np.unique(pooled.galaxy_ids))
-    n_detections = len(np.unique(pooled.galaxy_ids[pooled.sample.seen.detected]))
+    n_detections = len(np.unique(pooled.galaxy_ids[pooled.sample.outcomes.detected]))
     min_galaxies, min_detections = (
         minimum + _MORE_PER_EXTRA_FEATURE * len(extra_features)
         for minimum in (_MIN_FROM_SCRATCH if from_scratch else _MIN_TO_ADAPT)
@@ -204,12 +204,12 @@ def train_and_validate(
         nll_change = paired_difference(fit.scores, base_scores)["nll"]
         remarks = [_describe_change(nll_change, base.name)]
         if nll_change.low > 0 and isinstance(learner, AdaptingLearner):
-            file = learner.unchanged(sample)
+            file = learner.with_zero_corrections(sample)
             remarks.append(f"The corrections were therefore dropped: the saved model predicts as {base.name} does.")
         remarks += training_overlap_cautions(
             base.file, [name for catalog in catalogs for name in catalog.reading.surveys]
         )
-    if from_scratch and sample.seen.truncated.all():
+    if from_scratch and sample.outcomes.truncated.all():
         remarks.append(
             "With detections alone, what it says of fainter galaxies is an extrapolation. Adapting is safer."
         )
@@ -235,7 +235,7 @@ def _cross_validate(
 
     held_out_rows = np.concatenate(rows_by_fold)
     uncalibrated = Mixture.concatenate(predictions)
-    outcomes = sample[held_out_rows].seen
+    outcomes = sample[held_out_rows].outcomes
 
     def calibration_from(is_used: np.ndarray) -> Calibration:
         return recalibrate(uncalibrated, outcomes, is_used, file.calibration, learner.calibration_freedom)
@@ -264,7 +264,7 @@ def _predict_uncalibrated(file: ModelFile, sample: TrainingSample) -> Mixture:
 
 
 def _score_sample(mixture: Mixture, sample: TrainingSample) -> GalaxyScores:
-    outcomes = sample.seen
+    outcomes = sample.outcomes
     return score_as_observed(
         mixture,
         log_mhi=np.where(outcomes.detected, outcomes.log_mhi, np.nan),

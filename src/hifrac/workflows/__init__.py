@@ -1,1 +1,1 @@
-"""One module a command. The package exports these lazily."""
+"""The public functions, one module for each command. `hifrac` imports each only when it is first used."""

@@ -251,7 +251,7 @@ def _run_and_write(
     provenance = provenance_of(sample.model, loaded.reading)
     is_streamed = is_large_file(catalog)
     held_chunks: list[pa.Table] = []
-    make_chunks_again = partial(sample.map, "Estimating", partial(galaxy_columns, vmax=request.weights.vmax))
+    make_chunks_again = partial(sample.map_posteriors, "Estimating", partial(galaxy_columns, vmax=request.weights.vmax))
     with destination.staging_folder("census") as folder:
 
         def hold_and_write(chunks: Iterator[pa.Table]) -> None:

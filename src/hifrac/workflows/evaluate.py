@@ -254,6 +254,6 @@ def _cautions(models: list[Model], loaded: LoadedCatalog, survey: Survey, main_r
         )
     for model in models:
         cautions += training_overlap_cautions(model.file, loaded.reading.surveys)
-    if n_outside := int(Flag.OUT_OF_DOMAIN.within(main_result.flags)[main_result.scores.scored].sum()):
+    if n_outside := int(Flag.OUT_OF_DOMAIN.is_set_in(main_result.flags)[main_result.scores.scored].sum()):
         cautions.append(f"The scores include {n_outside:,} rows flagged out_of_domain.")
     return cautions

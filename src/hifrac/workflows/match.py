@@ -101,7 +101,7 @@ def match(
     duplicates = find_duplicates(loaded.measurements.without_hi())
     records = {name: duplicates.pooled(record) for name, record in read_hi_records(loaded, galaxies).items()}
     duplicates.announce()
-    galaxies = replace(galaxies, ra=duplicates.hidden(galaxies.ra))
+    galaxies = replace(galaxies, ra=duplicates.ra_without_repeats(galaxies.ra))
     errors = galaxy_errors(loaded, redshift_error)
     table = written_positions(loaded, loaded.name or "the table", "columns")
     checks = partial(check_match, galaxies=galaxies, errors=errors, table=table)
@@ -137,7 +137,7 @@ def match(
         notes.info("This survey is called %s. Galaxies that it does not list get no limit from it.", survey)
     records[survey] = latest
 
-    outputs, new = match_columns(records, survey, duplicates.repeats, loaded.header.names)
+    outputs, new = match_columns(records, survey, duplicates.is_repeat, loaded.header.names)
     _report_counts(new, len(records))
     if output is None:
         return loaded.extended(outputs, new)
