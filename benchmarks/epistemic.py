@@ -49,7 +49,7 @@ def main() -> None:
         chosen = np.flatnonzero(survey(name).scored)
         # Every fit gets the same fillings of the gaps, so that chance adds nothing to their spread.
         scaled, errors = standardise(survey(name).sample(chosen, scaling.names), scaling)
-        values = teacher.density.complete(scaled, errors, N_FILLINGS, rng) * scaling.scale + scaling.centre
+        values = teacher.density.impute(scaled, errors, N_FILLINGS, rng) * scaling.scale + scaling.centre
         filled = dict(zip(scaling.names, np.moveaxis(values, -1, 0), strict=True))
         forecast = model.forecast(survey(name).measurements[chosen])
         spreads = (

@@ -50,7 +50,7 @@ _LEAST_USUAL_SHARE = 0.6
 
 
 def check_needs(source: OpenCatalog, header: Header, inputs: InputTerms, need: Sequence[str]) -> frozenset[str]:
-    """Refuse a table that cannot do the job. Return the conditional inputs whose columns hold something else."""
+    """Refuse a table that cannot do the job. Return the inputs for `ColumnReading.unseen`."""
     unseen = unseen_inputs(source, inputs)
     if not _lacking(need, inputs.keys() - unseen):
         return unseen

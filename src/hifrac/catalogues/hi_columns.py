@@ -137,8 +137,8 @@ def separate_limits(
     """Return the inputs with the masses that are limits moved to `log_mhi_limit`, and the tests of unclear flags.
 
     `chosen` is what the user named or switched off. Where the masses follow a known catalogue's conventions, those
-    have told the limits apart already. Unless the HI `is_wanted`,
-    an unclear or bad cell among flagged masses is only absent.
+    have told the limits apart already. Unless the HI `is_wanted`, an unclear or bad cell among flagged masses is only
+    absent.
     """
     inputs = {key: term for key, term in inputs.items() if key not in FLAG_INPUTS or not term.columns()}
     mass = inputs.get("log_mhi", ABSENT)

@@ -82,7 +82,9 @@ class ColumnReading:
     terms: tuple[tuple[str, Term], ...]
     surveys: tuple[str, ...] = ()  # the titles of the catalogues that were recognised
     remarks: tuple[str, ...] = field(default=(), compare=False)  # for the user, once
-    unseen: frozenset[str] = field(default=frozenset(), compare=False)  # conditional inputs that the first rows lack
+    # The inputs whose column holds something else in the first rows, such as `mag_z` when `z` holds redshifts. They are
+    # still read from any row where they fit, and are only left out of the notes.
+    unseen: frozenset[str] = field(default=frozenset(), compare=False)
 
     @property
     def names(self) -> frozenset[str]:
@@ -104,7 +106,10 @@ class ColumnReading:
         return to_measurements(self.apply(rows))
 
     def describe(self) -> str:
-        """Return how each input is read, in full, for an output's provenance."""
+        """Return how each input is read, in full, for an output's provenance.
+
+        `tables.writing` looks in this text for the columns whose units a plain-text heading must keep.
+        """
         parts = [f"{survey} conventions" for survey in self.surveys]
         for key, term in self.terms:
             text = label_in_words(key, term) if key in (PHOTOMETRY, APERTURE) else str(term)
@@ -179,12 +184,12 @@ def read_columns(
         return readings[unseen]
     seen = {key: term for key, term in meaning.inputs.items() if key.removesuffix("_err") not in unseen}
     summary = advice.summary(seen, meaning.titles, meaning.by_conventions, meaning.recognised.labels, meaning.settings)
-    offers = unread_columns(source, meaning, seen, need) if "prediction" in need else {}
+    suggestions = unread_columns(source, meaning, seen, need) if "prediction" in need else {}
     remarks = [summary, *meaning.remarks]
-    if offered := {key: names for key, names in offers.items() if names}:
-        remarks.append(f"Not read, but perhaps of use: {advice.as_option(offered)}")
+    if suggested := {key: names for key, names in suggestions.items() if names}:
+        remarks.append(f"Not read, but perhaps of use: {advice.as_option(suggested)}")
     reading = ColumnReading(tuple((meaning.inputs | meaning.settings).items()), meaning.titles, tuple(remarks), unseen)
-    if not offers:  # Otherwise the notes depend on this table's first rows.
+    if not suggestions:  # Otherwise the notes depend on this table's first rows.
         readings[unseen] = reading
     return reading
 
@@ -218,47 +223,58 @@ def interpret(
     need: Sequence[str] = (),
     has_several_rows: bool = True,
 ) -> Interpretation:
-    """Return what a header and the options mean. `has_several_rows` only sets how many rows can stop the run."""
+    """Return what a header and the options mean. `has_several_rows` only sets how many rows can stop the run.
+
+    Where several columns could supply an input, the first of these wins:
+
+    1. the column that `columns=` names;
+    2. the entry in the user's conventions `file`;
+    3. the column of a recognised catalogue;
+    4. a column with one of our own names, or a name in wide use.
+
+    A recognised catalogue's own conventions put its columns on our scales. Any other column is converted by its unit,
+    and by `h0=` and `mass_scale=`.
+    """
     options = with_defaults_from(file, options)
-    header, recognised, named, detailed, remarks = _recognise_with_choices(schema, options, file)
-    is_rescaled = options.get("h0") is not None or options.get("mass_scale") is not None
-    chosen = named
-    if recognised.catalogues and not is_rescaled:
-        # Naming the column that a catalogue's conventions read anyway must not switch off their conversions.
-        chosen = {k: t for k, t in named.items() if k in detailed or not confirms(t, recognised.on_our_scale.get(k))}
+    wants_hi = _wants_hi(need)
+    offers = _gather_offers(schema, options, file)
+    header, recognised = offers.header, offers.recognised
 
-    errors = errors_beside(header, {key: term for key, term in chosen.items() if key not in detailed})
-    inputs = with_logarithmic_errors(header, present(errors | not_replaced(recognised.inputs, chosen) | chosen))
-    inputs, flag_stops = _with_limits_separated(header, inputs, recognised, chosen, _wants_hi(need))
+    # 1. Choose a term for each input.
+    overrides = _user_overrides(offers, options)
+    inputs, limit_stops = _with_limits_separated(
+        header, _winning_terms(offers, overrides), recognised, overrides, wants_hi
+    )
     # Where `z` is a redshift or a magnitude row by row, the magnitude needs no check, and would cost a whole pass.
-    unchecked = {"mag_z"} if _z_has_two_meanings(inputs) else set()
-    inputs, stops = _checked_columns(header, inputs, chosen, unchecked, _wants_hi(need), has_several_rows)
-    stops = [*flag_stops, *stops]
+    exempt_from_checks = {"mag_z"} if _z_has_two_meanings(inputs) else set()
+    inputs, column_stops = _checked_columns(header, inputs, overrides, exempt_from_checks, wants_hi, has_several_rows)
 
-    to_rescale = [key for key in inputs if key in chosen or key not in recognised.on_our_scale]
-    inputs |= {key: _on_our_scale(header, key, inputs[key], options, recognised) for key in to_rescale}
-    to_convert = [key for key in to_rescale if key not in detailed]
-    are_all_ab = file is not None and file.get("magnitudes") == "AB"
-    inputs, scale_stops = on_customary_scales(header, inputs, to_convert, filters_of(recognised.labels), are_all_ab)
-    trusted = {key for layer in recognised.catalogues.values() for key in layer} | named.keys() | unchecked
-    rivals = [*recognised.plain_layers, *advice.rivals_of_bare_bands(header, inputs)]
-    stops += [*scale_stops, *contradictions(inputs, has_several_rows, rivals, trusted)]
+    # 2. Convert each term to our scale.
+    inputs, scale_stops = _on_our_scales(offers, inputs, overrides, options, file)
+
+    # 3. List the checks of one input against another. An input is beyond doubt if a catalogue or the user named it.
+    beyond_doubt = {key for terms in (*recognised.catalogues.values(), offers.from_user) for key in terms}
+    losing_terms = [*recognised.plain_layers, *advice.rivals_of_bare_bands(header, inputs)]
+    stops = [*limit_stops, *column_stops, *scale_stops]
+    stops += contradictions(inputs, has_several_rows, losing_terms, beyond_doubt | exempt_from_checks)
+    remarks = list(offers.remarks)
     if "prediction" in need:
-        diameters = diameters_without_unit(header, named | inputs)
+        diameters = diameters_without_unit(header, offers.from_user | inputs)
         stops += stops_for_diameters(header, inputs, diameters)
         remarks += map(advice.diameter_without_unit, diameters)
-    if is_rescaled and "log_mstar" in recognised.on_our_scale and "log_mstar" not in chosen:
+    if _states_a_scale(options) and "log_mstar" in recognised.on_our_scale and "log_mstar" not in overrides:
         remarks.append(advice.MASSES_KEEP_THEIR_SCALE)
+    is_distance_beyond_doubt = beyond_doubt & inputs.keys() & {"distance_mpc", "distance_modulus"}
+    row_check = {} if is_distance_beyond_doubt else present({DISTANCE_CONFLICT: distance_conflict(inputs)})
 
-    is_distance_trusted = trusted & inputs.keys() & {"distance_mpc", "distance_modulus"}
-    row_check = {} if is_distance_trusted else present({DISTANCE_CONFLICT: distance_conflict(inputs)})
+    # 4. Keep one term for each quantity, in our order, and add what goes to the model beside them.
     inputs = with_equivalents_merged(inputs)
     inputs = {key: inputs[key] for key in INPUTS if key in inputs and key.removesuffix("_err") in inputs}
     labels = labels_for_rows(header, recognised.labels, inputs)
     for name in raw:
         inputs[EXTRA_COLUMN_PREFIX + name] = header.cells(*header.named_by_user(name, f"The model needs {name}"))
-    settings = labels | _model_settings(options, is_matched=_wants_hi(need) and bool(markers_in(header.names)))
-    return Interpretation(header, recognised, named, inputs, settings | row_check, stops, remarks)
+    settings = labels | _model_settings(options, is_matched=wants_hi and bool(markers_in(header.names))) | row_check
+    return Interpretation(header, recognised, offers.from_user, inputs, settings, stops, remarks)
 
 
 def with_defaults_from(file: Conventions | None, options: ReadingOptions) -> ReadingOptions:
@@ -273,63 +289,104 @@ def with_defaults_from(file: Conventions | None, options: ReadingOptions) -> Rea
     return merged
 
 
-def _recognise_with_choices(
-    schema: pa.Schema, options: ReadingOptions, file: Conventions | None
-) -> tuple[Header, Recognised, InputTerms, InputTerms, list[str]]:
-    """Return the header, its recognition, all that the user named, those of them that a file details, and any notes."""
+class _Offers(NamedTuple):
+    """The terms that compete to supply the inputs."""
+
+    header: Header
+    recognised: Recognised  # from the names of the table's columns
+    from_user: InputTerms  # from `columns=` and the user's file; ABSENT for an input that they switched off
+    # The inputs whose entry in the user's file is more than a column's name. It gives their errors and scale itself.
+    defined_in_file: frozenset[str]
+    remarks: list[str]
+
+
+def _gather_offers(schema: pa.Schema, options: ReadingOptions, file: Conventions | None) -> _Offers:
+    """Return what the header, the options and the user's file offer.
+
+    An entry in the file that only names the column which would be read anyway changes nothing. So a file that
+    `hifrac columns` wrote reads its table just as before, until it is edited. One edited entry can change what would be
+    read for another, so they are taken in rounds until none differs.
+    """
     columns = dict(options.get("columns") or {})
-    asked_for = known_name(options.get("conventions") or "")
-
-    def recognise_with(columns: dict[str, str]) -> tuple[Header, Recognised, InputTerms, InputTerms, list[str]]:
-        header = Header(schema)
-        overruled = {our_name(str(key)) for key in columns}
-        in_file = entries_in_file(header, file).terms if file else {}
-        detailed = {
-            key: term for key, term in in_file.items() if key in INPUTS and key.removesuffix("_err") not in overruled
-        }
-        named = detailed | named_inputs(header, columns)
-        photometry = checked_system(options.get("photometry") or ("sdss" if asked_for == "sdss" else None))
-        asked = system(photometry) if photometry else system_of_named(header, named)
-        names = file["based_on"] if file and "based_on" in file else catalogues_in(header)
-        names = [*dict.fromkeys([*filter(None, [asked_for]), *names])]
-        recognised, remarks = in_users_system(recognise(header, names, asked), named, asked)
-        if asked_for not in (None, "sdss", *recognised.catalogues):
-            raise HifracError(f"The table has none of the columns of {known_catalogues()[str(asked_for)]['title']}.")
-        if file:
-            own_labels = {key: term for key, term in (labels_of(file) | in_file).items() if key == APERTURE}
-            recognised = recognised._replace(labels=recognised.labels | own_labels)
-        return header, recognised, named, detailed, remarks + hints_of_catalogues(header, names)
-
     if file is None:
-        return recognise_with(columns)
+        return _offers_given(columns, schema, options, file)
 
-    # An entry that only names the column which would be read anyway changes nothing. So a file that `hifrac columns`
-    # wrote reads its table just as before, until it is edited.
     entries = entries_in_file(Header(schema), file)
-    overruled = {our_name(str(key)) for key in columns}
-    columns = {key: name for key, name in entries.trusted.items() if our_name(key) not in overruled} | columns
-    waiting = {key: name for key, name in entries.names.items() if our_name(key) not in overruled}
+    in_options = {our_name(str(key)) for key in columns}
+    columns = {key: name for key, name in entries.trusted.items() if our_name(key) not in in_options} | columns
+    pending = {key: name for key, name in entries.names.items() if our_name(key) not in in_options}
     while True:
-        result = _, recognised, named, _, _ = recognise_with(columns)
-        read_anyway = not_replaced(recognised.inputs, named)
+        offers = _offers_given(columns, schema, options, file)
+        read_anyway = not_replaced(offers.recognised.inputs, offers.from_user)
         changes = {
-            k: name for k, name in waiting.items() if name not in read_anyway.get(our_name(k), ABSENT).columns()[:1]
+            k: name for k, name in pending.items() if name not in read_anyway.get(our_name(k), ABSENT).columns()[:1]
         }
         if not changes:
-            return result
+            return offers
         columns = changes | columns
-        waiting = {key: name for key, name in waiting.items() if key not in changes}
+        pending = {key: name for key, name in pending.items() if key not in changes}
+
+
+def _offers_given(
+    columns: dict[str, str], schema: pa.Schema, options: ReadingOptions, file: Conventions | None
+) -> _Offers:
+    """Return the offers if the user names these `columns`, as in `columns=`."""
+    header = Header(schema)
+    in_columns = {our_name(str(key)) for key in columns}
+    in_file = entries_in_file(header, file).terms if file else {}
+    defined = {k: term for k, term in in_file.items() if k in INPUTS and k.removesuffix("_err") not in in_columns}
+    from_user = defined | named_inputs(header, columns)
+
+    users_catalogue = known_name(options.get("conventions") or "")
+    photometry = checked_system(options.get("photometry") or ("sdss" if users_catalogue == "sdss" else None))
+    users_system = system(photometry) if photometry else system_of_named(header, from_user)
+    catalogues = file["based_on"] if file and "based_on" in file else catalogues_in(header)
+    catalogues = [*dict.fromkeys([*filter(None, [users_catalogue]), *catalogues])]
+    recognised, remarks = in_users_system(recognise(header, catalogues, users_system), from_user, users_system)
+    if users_catalogue not in (None, "sdss", *recognised.catalogues):
+        raise HifracError(f"The table has none of the columns of {known_catalogues()[str(users_catalogue)]['title']}.")
+    if file:
+        files_aperture = {key: term for key, term in (labels_of(file) | in_file).items() if key == APERTURE}
+        recognised = recognised._replace(labels=recognised.labels | files_aperture)
+    return _Offers(header, recognised, from_user, frozenset(defined), remarks + hints_of_catalogues(header, catalogues))
+
+
+def _states_a_scale(options: ReadingOptions) -> bool:
+    return options.get("h0") is not None or options.get("mass_scale") is not None
+
+
+def _user_overrides(offers: _Offers, options: ReadingOptions) -> InputTerms:
+    """Return the user's terms, less those that merely name the column which a recognised catalogue reads anyway.
+
+    Naming such a column must not switch off the catalogue's conversions, unless the user also states their own scale.
+    """
+    if not offers.recognised.catalogues or _states_a_scale(options):
+        return offers.from_user
+    return {
+        key: term
+        for key, term in offers.from_user.items()
+        if key in offers.defined_in_file or not confirms(term, offers.recognised.on_our_scale.get(key))
+    }
+
+
+def _winning_terms(offers: _Offers, overrides: InputTerms) -> InputTerms:
+    """Return the user's overrides and the errors named after them, with the recognised terms that they leave."""
+    header = offers.header
+    errors = errors_beside(header, {key: term for key, term in overrides.items() if key not in offers.defined_in_file})
+    return with_logarithmic_errors(
+        header, present(errors | not_replaced(offers.recognised.inputs, overrides) | overrides)
+    )
 
 
 def _with_limits_separated(
-    header: Header, inputs: InputTerms, recognised: Recognised, chosen: InputTerms, wants_hi: bool
+    header: Header, inputs: InputTerms, recognised: Recognised, overrides: InputTerms, wants_hi: bool
 ) -> tuple[InputTerms, list[Stop]]:
     """Return the inputs with upper limits told from masses, and only then without whichever the user switched off."""
-    switched_off = chosen.keys() - present(chosen).keys()
+    switched_off = overrides.keys() - present(overrides).keys()
     if "log_mhi" in switched_off and "log_mhi" in recognised.inputs:
         inputs = inputs | {"log_mhi": recognised.inputs["log_mhi"]}
-    follows_conventions = "log_mhi" in recognised.on_our_scale and not chosen.get("log_mhi")
-    inputs, stops = separate_limits(header, inputs, chosen, follows_conventions, wants_hi)
+    follows_conventions = "log_mhi" in recognised.on_our_scale and not overrides.get("log_mhi")
+    inputs, stops = separate_limits(header, inputs, overrides, follows_conventions, wants_hi)
     kept = {key: term for key, term in present(inputs).items() if key not in switched_off}
     return kept, stops if wants_hi and "log_mhi" not in switched_off else []
 
@@ -340,21 +397,38 @@ def _z_has_two_meanings(inputs: InputTerms) -> bool:
 
 
 def _checked_columns(
-    header: Header, inputs: InputTerms, chosen: InputTerms, unchecked: set[str], wants_hi: bool, has_several_rows: bool
+    header: Header, inputs: InputTerms, overrides: InputTerms, exempt: set[str], wants_hi: bool, has_several_rows: bool
 ) -> tuple[InputTerms, list[Stop]]:
     """Return the inputs, and the stops for each by itself. An error, or HI that is not wanted, never stops the run."""
     kept: InputTerms = {}
     stops: list[Stop] = []
     for key, term in inputs.items():
-        is_optional = key not in chosen and (key.endswith("_err") or (key in HI_INPUTS and not wants_hi))
-        if not is_optional and key not in unchecked:
+        is_optional = key not in overrides and (key.endswith("_err") or (key in HI_INPUTS and not wants_hi))
+        if not is_optional and key not in exempt:
             stops += column_checks(header, key, term, has_several_rows)
         if not (is_optional and is_unreadable(term)):
             kept[key] = term
     return kept, stops
 
 
-def _on_our_scale(header: Header, key: str, term: Term, options: ReadingOptions, recognised: Recognised) -> Term:
+def _on_our_scales(
+    offers: _Offers, inputs: InputTerms, overrides: InputTerms, options: ReadingOptions, file: Conventions | None
+) -> tuple[InputTerms, list[Stop]]:
+    """Return the inputs on our scales of H0, stellar mass and AB or Vega magnitudes, and the stops that check the last.
+
+    A recognised catalogue's own terms are on those scales already, and so are the magnitudes that a file defines.
+    """
+    header, recognised = offers.header, offers.recognised
+    keys = [key for key in inputs if key in overrides or key not in recognised.on_our_scale]
+    inputs = inputs | {key: _at_our_h0_and_mass_scale(header, key, inputs[key], options, recognised) for key in keys}
+    keys = [key for key in keys if key not in offers.defined_in_file]
+    are_all_ab = file is not None and file.get("magnitudes") == "AB"
+    return on_customary_scales(header, inputs, keys, filters_of(recognised.labels), are_all_ab)
+
+
+def _at_our_h0_and_mass_scale(
+    header: Header, key: str, term: Term, options: ReadingOptions, recognised: Recognised
+) -> Term:
     """Return an input for H0 = 70 and MPA-JHU's masses. A unit such as Mpc/h has seen to the first already."""
     h0 = options.get("h0")
     if h0 is None and "nsa" in recognised.catalogues and any(map(is_atlas_column_at_h_1, term.columns()[:1])):

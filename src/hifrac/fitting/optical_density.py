@@ -11,7 +11,7 @@ precision P_k = (C_k[o, o] + N)⁻¹, the true features are again a mixture, p(x
     b_k = m_k + C_k[:, o] P_k (x̂_o − m_k[o])
     B_k = C_k − C_k[:, o] P_k C_k[o, :].
 
-`OpticalDensity.fit` finds π, m and C by expectation-maximisation (EM), and `OpticalDensity.complete` draws from
+`OpticalDensity.fit` finds π, m and C by expectation-maximisation (EM), and `OpticalDensity.impute` draws from
 p(x | x̂_o), which is how the later stages impute missing features.
 """
 
@@ -84,7 +84,7 @@ class OpticalDensity:
 
         # Each component starts as that Gaussian, centred halfway to a random galaxy, whose outlying values are clipped.
         rows = rng.choice(n_rows, n_components, p=row_weights / row_weights.sum())
-        galaxies = gaussian.complete(scaled[rows], errors[rows], 1, rng)[:, 0]
+        galaxies = gaussian.impute(scaled[rows], errors[rows], 1, rng)[:, 0]
         density = cls(
             weights=np.full(n_components, 1 / n_components),
             means=0.5 * galaxies.clip(-2, 2).astype(float),
@@ -94,7 +94,7 @@ class OpticalDensity:
             density = density._em_step(scaled, row_weights, patterns)
         return density
 
-    def complete(self, scaled: np.ndarray, errors: np.ndarray, n_draws: int, rng: np.random.Generator) -> np.ndarray:
+    def impute(self, scaled: np.ndarray, errors: np.ndarray, n_draws: int, rng: np.random.Generator) -> np.ndarray:
         """Draw each row's missing and noisy features from p(x | x̂_o), and return (rows, draws, features).
 
         Features with negligible errors keep their values. So that a few draws represent a row well, the choice of

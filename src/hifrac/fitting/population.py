@@ -138,7 +138,7 @@ def _draw_mock_chunk(
     weights = galaxy_weights(sample, recipe, "optical")
     rows = rng.choice(len(sample), recipe.student.rows // N_MOCK_CHUNKS, p=weights / weights.sum())
     scaled, errors = standardise(sample[rows], teacher.scaling)
-    completed = teacher.density.complete(scaled, errors, 1, rng)[:, 0]
+    completed = teacher.density.impute(scaled, errors, 1, rng)[:, 0]
     prediction = teacher.distribution(completed)
 
     inputs, is_corrupted = degrade_galaxies(completed.T, np.isfinite(scaled.T), teacher.scaling, rng)

@@ -31,7 +31,7 @@ class TrainingSample:
         The features and their errors, shaped (features, galaxies), in the order of `names`. A missing value is NaN.
     log_mstar
         The stellar masses, in log10 M☉, shaped (galaxies,).
-    seen
+    outcomes
         Each galaxy's HI measurement or limit, as the likelihood takes it.
     survey
         The name of the survey that each galaxy's HI data come from, shaped (galaxies,).

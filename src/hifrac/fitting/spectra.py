@@ -1,6 +1,6 @@
 """Fit the model of galaxy spectra to kcorrect's templates, speclite's filter curves and real photometry.
 
-In that model (`hifrac.galaxies.spectra`), a galaxy's AB magnitude through filter f at redshift z is
+In that model (`hifrac.galaxies.k_correction`), a galaxy's AB magnitude through filter f at redshift z is
 
     m_f(z) = μ_f(z) + A_f(z) · c + distance modulus + M_r,    c ~ N(0, I).
 

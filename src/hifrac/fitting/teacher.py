@@ -129,7 +129,7 @@ def fit_teacher(sample: TrainingSample, recipe: PopulationRecipe, rng: np.random
     def fit_member(member: int, after_epoch: Advance) -> Params:
         member_rng = member_rngs[member]
         rows = resample_rows(member_weights[member], round(weights.sum()), member_rng)
-        imputed = density.complete(scaled[rows], errors[rows], settings.fillings, member_rng)
+        imputed = density.impute(scaled[rows], errors[rows], settings.fillings, member_rng)
         start = member_network.init(member_rng, len(scaling.names))
         start[GAS_POOR_PRIOR_KEY][:] = prior_deviates[member]
         return fit_network(

@@ -24,7 +24,7 @@ class Band:
     possible_minus_r: tuple[float, float]
     # How well the band ties to the others in catalogues that state no error, in magnitudes. The K-correction weights
     # overlapping bands by it.
-    usual_error: float
+    weighting_error_mag: float
     # Whether `absmag_NAME` is an input too.
     has_absmag: bool = False
 
@@ -57,7 +57,7 @@ class Colour:
 BANDS = {
     band.name: band
     for band in (
-        # name, wavelength_nm, typical_minus_r, possible_minus_r, usual_error
+        # name, wavelength_nm, typical_minus_r, possible_minus_r, weighting_error_mag
         Band("fuv", 153, 4.3, (-2.5, 12), 0.1),
         Band("nuv", 230, 3.6, (-2, 10), 0.03, has_absmag=True),
         Band("u", 355, 2.0, (-1.5, 6), 0.005, has_absmag=True),
@@ -161,5 +161,6 @@ _OWN_FILTERS = {
 # Each photometric system's filter for every band. `Measurements.photometric_system` indexes these, in this order.
 SYSTEMS = {name: USUAL_FILTERS | own for name, own in _OWN_FILTERS.items()}
 # The ways in which catalogues sample a galaxy's light, which `Measurements.aperture` indexes. The models learnt the
-# first, and `k_correction.Aperture` converts the others to it.
+# first, and `k_correction.Aperture` converts the others to it. "unmeasured" is for any catalogue whose offset from
+# SDSS has not been measured: it gets no correction, and an error as large as the measured offsets.
 APERTURES = ("sdss", "unmeasured", "nsa", "resolve", "eco", "sga", "mightee", "dustpedia", "hyperleda", "lvg")

@@ -83,7 +83,7 @@ class Galaxies:
     distance_mpc: np.ndarray  # the luminosity distance
     mass_err_dex: np.ndarray  # what the errors of the distance, redshift and reddening add to a prediction's
     aperture_err_dex: np.ndarray  # what the aperture adds, which is common to a catalogue
-    evolution: np.ndarray  # the power of 1 + z that the user set for HI masses
+    evolution_power: np.ndarray  # the power of 1 + z that the user set for HI masses
     log_mstar: np.ndarray  # on the catalogue's scale but at our distance, or else from photometry
     colour: np.ndarray  # the rest-frame g−r as measured, or else estimated from another colour
     r50_kpc: np.ndarray
@@ -94,9 +94,8 @@ class Galaxies:
     features: dict[str, np.ndarray]  # only those that some row has
     errors: dict[str, np.ndarray]  # in excess of each feature's usual error
     flags: np.ndarray
-    photometry_at: Callable[
-        [float], Photometry
-    ]  # returns the photometry K-corrected to a given redshift, in place of 0
+    # This returns the photometry K-corrected to a given redshift, in place of 0.
+    photometry_at: Callable[[float], Photometry]
 
     def __len__(self) -> int:
         return len(self.flags)
@@ -152,7 +151,7 @@ def derive(measurements: Measurements, spectra: Spectra | None = None) -> Galaxi
         distance_mpc=distances.luminosity_mpc,
         mass_err_dex=_mass_error_dex(measurements, distances, photometry),
         aperture_err_dex=filled(np.asarray(photometry.aperture_error_dex, np.float32)),
-        evolution=filled(None if measurements.evolution is None else np.asarray(measurements.evolution, float)),
+        evolution_power=filled(None if measurements.evolution is None else np.asarray(measurements.evolution, float)),
         log_mstar=filled(log_mstar),
         colour=photometry.g_r,
         r50_kpc=np.exp(math.log(10) * filled(features.get("log_r50_kpc"))),

@@ -43,6 +43,7 @@ ABSMAG_R, U_R, G_R = map(REST_FRAME.index, ("absmag_r", "u_r", "g_r"))
 # Their errors in the training surveys, in magnitudes, which the models have learnt as scatter.
 USUAL_ERRORS_MAG = np.array([0.05, *(colour.usual_error for colour in COLOURS.values())])
 # The mean change in log M_HI for an error of 1 mag in each, if it moves the luminosity and all the colours together.
+# These are round figures, which serve only to turn errors of the reddening and the redshift into errors of the mass.
 MASS_DEX_PER_MAG = np.array([{"absmag_r": -0.25, "g_r": -2.5}.get(name, 0) for name in REST_FRAME])
 
 # The prior variance of a galaxy's overall brightness, in mag². It is large enough to be flat.
@@ -64,6 +65,8 @@ COLOURLESS_APERTURE_SHARE = 0.4
 MOST_CACHED_CASES = 200
 CASES_AT_ONCE = 512
 
+# A "mag" is an apparent magnitude. A "total_mag" is one too, for a catalogue that measures the whole light in one way
+# and the colours in another, as SDSS does with its cModel and model magnitudes.
 ObservableKind = Literal["absmag", "total_mag", "mag", "colour"]
 # The kinds need not share an aperture, so no colour is taken across two. A row's first kind gives its luminosity.
 MAGNITUDE_KINDS: tuple[ObservableKind, ...] = ("absmag", "total_mag", "mag")
@@ -74,7 +77,7 @@ MAGNITUDE_KINDS: tuple[ObservableKind, ...] = ("absmag", "total_mag", "mag")
 
 @dataclass(frozen=True)
 class Aperture:
-    """The correction from one catalogue's way of measuring galaxies to SDSS's."""
+    """The correction from one catalogue's method of photometry to SDSS's. "Aperture" is short for the whole method."""
 
     # Each of the REST_FRAME quantities gains shift + slope × (g−r).
     shift: tuple[float, ...] = (0.0,) * len(REST_FRAME)
@@ -94,7 +97,7 @@ class Spectra:
     apertures: dict[str, Aperture]
 
     @cached_property
-    def features(self) -> np.ndarray:
+    def sdss_model(self) -> np.ndarray:
         """μ and A of the REST_FRAME quantities as SDSS would see them at each knot: (knots, quantities, 1 + terms)."""
 
         def sdss_magnitude(band: str) -> np.ndarray:
@@ -122,8 +125,8 @@ def shipped_spectra() -> Spectra:
 
 def colour_at(name: str, g_r: np.ndarray) -> np.ndarray:
     """Return the mean of the named rest-frame colour among galaxies of this g−r, by regression in the model."""
-    colour_model = shipped_spectra().features[0, REST_FRAME.index(name)]
-    g_r_model = shipped_spectra().features[0, G_R]
+    colour_model = shipped_spectra().sdss_model[0, REST_FRAME.index(name)]
+    g_r_model = shipped_spectra().sdss_model[0, G_R]
     slope = colour_model[1:] @ g_r_model[1:] / (g_r_model[1:] @ g_r_model[1:])
     return float(colour_model[0]) + float(slope) * (g_r - float(g_r_model[0]))
 
@@ -156,8 +159,9 @@ class PhotometryCases(NamedTuple):
 class Conversion(NamedTuple):
     """How to convert the rows of each case, and how well that can be done. Every array's first axis is the case."""
 
-    # These take (observables, 1) to the quantities, followed by the best estimate of g−r. The constant is NaN for a
-    # quantity that the case does not measure. The shape is (cases, 2, quantities + 1, observables + 1).
+    # With y the n observables, x = matrix @ [y_1, …, y_n, 1]. So the last column is a constant, which is NaN for a
+    # quantity that the case does not measure. x is the quantities, followed by the best estimate of g−r. The shape is
+    # (cases, 2, quantities + 1, observables + 1).
     matrices: np.ndarray
     # The error of the conversion itself, or 0 where it is negligible: (cases, quantities).
     errors_mag: np.ndarray
@@ -169,12 +173,22 @@ class Conversion(NamedTuple):
     dex_per_ebv: np.ndarray
     aperture_error_dex: np.ndarray
 
+    @property
+    def weights(self) -> np.ndarray:
+        """W = ∂x/∂y, each observable's weight in each quantity, shaped (cases, 2, quantities, observables)."""
+        return self.matrices[..., :-1, :-1]
+
+    @property
+    def is_measured(self) -> np.ndarray:
+        """Which quantities each case measures, shaped (cases, quantities)."""
+        return np.isfinite(self.matrices[:, 0, :-1, -1])
+
 
 class _RestFramePosterior(NamedTuple):
     """The posterior of the quantities x, given the observables y. The variances are means over the two knots."""
 
     prior_mean: np.ndarray  # ν: (cases, 2, quantities)
-    update: np.ndarray  # (G, −G μ), which takes (y, 1) to E[x | y] − ν: (cases, 2, quantities, observables + 1)
+    update: np.ndarray  # (G, −G μ), to multiply [y, 1] and give E[x | y] − ν: (cases, 2, quantities, observables + 1)
     variance: np.ndarray  # (cases, quantities)
     absmag_g_r_covariance: np.ndarray  # (cases,)
 
@@ -206,13 +220,13 @@ def conversion(
     knots = cases.knot[:, None] + np.arange(2)
     posterior = _posterior(
         observable_model=_observable_model(spectra, observables, cases.system, knots),
-        quantity_model=spectra.features[np.minimum(knots, frame_knot)],
+        quantity_model=spectra.sdss_model[np.minimum(knots, frame_knot)],
         noise_variance=_noise_variances(observables),
         is_used=is_used,
         is_used_of_kind=is_used_of_kind,
     )
 
-    colour_loadings = spectra.features[0, 1:, 1:]
+    colour_loadings = spectra.sdss_model[0, 1:, 1:]
     colour_covariance = colour_loadings @ colour_loadings.T
     # Each kind of magnitude spends one observable on its zero point.
     most_colours = is_used.sum(axis=1) - has_kind.sum(axis=1)
@@ -230,6 +244,7 @@ def conversion(
     matrices[..., -1] += np.where(np.column_stack([is_measured, has_colour]), 0, np.nan)[:, None]
 
     absmag_per_g_r = posterior.absmag_g_r_covariance / posterior.variance[:, G_R]
+    # A model's answer follows the posterior mean, so this takes G itself. One knot is near enough for an error.
     dex_per_observable = MASS_DEX_PER_MAG @ posterior.gains[:, 0]
     return Conversion(
         matrices=matrices,
@@ -266,7 +281,7 @@ def _observable_model(
     spectra: Spectra, observables: Sequence[Observable], system: np.ndarray, knots: np.ndarray
 ) -> np.ndarray:
     """Return μ and A of the observables, on the catalogue's own scale: (cases, 2, observables, 1 + terms)."""
-    model = np.zeros((*knots.shape, len(observables), spectra.features.shape[-1]))
+    model = np.zeros((*knots.shape, len(observables), spectra.sdss_model.shape[-1]))
     for system_index in np.unique(system):
         filters = list(SYSTEMS.values())[system_index]
         in_system = system == system_index
@@ -280,8 +295,8 @@ def _observable_model(
 
 
 def _noise_variances(observables: Sequence[Observable]) -> np.ndarray:
-    """Return each observable's usual variance. A row's own errors are propagated later, and set no weights."""
-    return np.array([sum(BANDS[band].usual_error ** 2 for band in bands if band) for _, *bands in observables])
+    """Return the diagonal of N, from each band's weighting error. A row's own errors set no weights."""
+    return np.array([sum(BANDS[band].weighting_error_mag ** 2 for band in bands if band) for _, *bands in observables])
 
 
 def _posterior(
@@ -398,7 +413,8 @@ def _in_sdss_aperture(matrices: np.ndarray, apertures: Sequence[Aperture]) -> np
     """Return matrices whose every output has gained shift + slope × (g−r), from each case's aperture."""
     shift = _with_g_r_again(np.array([aperture.shift for aperture in apertures]), axis=1)
     slope = _with_g_r_again(np.array([aperture.slope for aperture in apertures]), axis=1)
-    matrices = matrices + slope[:, None, :, None] * matrices[:, :, -1:]
+    g_r_row = matrices[:, :, -1:]
+    matrices = matrices + slope[:, None, :, None] * g_r_row
     matrices[..., -1] += shift[:, None]
     return matrices
 

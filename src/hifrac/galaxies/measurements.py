@@ -89,6 +89,7 @@ class Measurements:
 
     # Photometry, in magnitudes. The keys are those of `bands.BANDS`, or of `bands.INPUT_COLOURS` for the colours.
     magnitudes: Mapping[str, Measured] = field(default_factory=dict)
+    # These give the luminosity, where `magnitudes` suit the colours but miss some of the light.
     total_magnitudes: Mapping[str, Measured] = field(default_factory=dict)
     absolute_magnitudes: Mapping[str, Measured] = field(default_factory=dict)
     colours: Mapping[str, Measured] = field(default_factory=dict)

@@ -107,7 +107,10 @@ class Photometry:
 
 @dataclass(frozen=True)
 class ObservedPhotometry:
-    """A catalogue's magnitudes and colours in the observed frame, corrected for the Milky Way's dust."""
+    """A catalogue's magnitudes and colours in the observed frame, without the Milky Way's dust.
+
+    We correct the apparent magnitudes. Stated colours and absolute magnitudes are defined as corrected already.
+    """
 
     # The magnitudes come first, with the bands of each kind in order of their nearness to r.
     measured: dict[Observable, Measured]
@@ -126,7 +129,8 @@ def rest_frame_photometry(
 ) -> Photometry:
     """Return each row's luminosity and colours in SDSS's filters and aperture, K-corrected to `frame_redshift`.
 
-    A galaxy that is nearer than `frame_redshift`, or has no redshift, is converted to SDSS's filters where it is.
+    `frame_redshift` is 0, the rest frame, except for models of format 1, which learnt observed colours. A galaxy that
+    is nearer than it, or has no redshift, is converted to SDSS's filters where it is.
     """
     observed = observed_photometry(measurements)
     if not (observed.measured and len(measurements)):
@@ -151,7 +155,7 @@ def rest_frame_photometry(
     absmag_r, is_impossible = without_impossible(absmag_r, POSSIBLE_ABSMAG_R)
 
     quantities = zip(REST_FRAME, [absmag_r, *colours], _propagated_errors(observed, conversion, rows), strict=True)
-    is_measured = dict(zip(REST_FRAME, np.isfinite(conversion.matrices[:, 0, :-1, -1]).any(axis=0), strict=True))
+    is_measured = dict(zip(REST_FRAME, conversion.is_measured.sum(axis=0) > 0, strict=True))
     conversion_errors = zip(REST_FRAME, conversion.errors_mag.T, strict=True)
     ebv_error = observed.ebv.error
     is_obscured = or_else(ebv_error, 0) > DUST_MAP_RELATIVE_ERROR * OBSCURED_EBV
@@ -321,9 +325,13 @@ def _redshift_of_colours(redshift: np.ndarray, has_observable: dict[Observable, 
 
 
 def _aperture_indices(measurements: Measurements, has_observable: dict[Observable, np.ndarray]) -> np.ndarray:
-    """Return each row's index into APERTURES: as stated, or else SDSS's for its photometry and "unmeasured" if not."""
+    """Return each row's index into APERTURES.
+
+    It is as stated. Otherwise it is "sdss" for a row in SDSS's filters with an NUV or ugriz band, and "unmeasured" for
+    the rest.
+    """
     has_sdss_band = [has for observable, has in has_observable.items() if observable.band in SDSS_APERTURE_BANDS]
-    is_sdss = (measurements.system_indices() == 0) & np.any(has_sdss_band, axis=0)
+    is_sdss = (measurements.system_indices() == list(SYSTEMS).index("sdss")) & np.any(has_sdss_band, axis=0)
     # A row with no photometry has no aperture to be wrong about. SDSS's is the one that adds no error.
     is_sdss = is_sdss | ~reduce(np.logical_or, has_observable.values())
     return measurements.aperture_indices(np.where(is_sdss, APERTURES.index("sdss"), APERTURES.index("unmeasured")))
@@ -340,18 +348,18 @@ def _absolute_magnitude(
         magnitude = magnitude - modulus
     if conversion.absmag_per_g_r.any():
         # With no colour the conversion assumed the mean galaxy's, but dwarfs are bluer than that.
-        g_r_excess = typical_g_r(magnitude) - spectra.features[0, G_R, 0]
+        g_r_excess = typical_g_r(magnitude) - spectra.sdss_model[0, G_R, 0]
         magnitude = magnitude + conversion.absmag_per_g_r.astype(np.float32)[case] * g_r_excess
     return magnitude.astype(np.float32)
 
 
 def _propagated_errors(observed: ObservedPhotometry, conversion: Conversion, rows: "_RowsByCase") -> Sequence[Values]:
-    """Return each quantity's error √(Σ G² σ²) from the catalogue's errors σ, with G² averaged over the two knots."""
+    """Return each quantity's error √(Σ W² σ²), from the catalogue's errors σ and the mean W² of the two knots."""
     variances = [None if measured.error is None else measured.error**2 for measured in observed.measured.values()]
     if all(variance is None for variance in variances):
         return [None] * len(REST_FRAME)
-    squared_gains = (conversion.matrices[..., :-1, :-1] ** 2).mean(axis=1)
-    return list(np.sqrt(rows.multiply(squared_gains, variances)))
+    squared_weights = (conversion.weights**2).mean(axis=1)
+    return list(np.sqrt(rows.multiply(squared_weights, variances)))
 
 
 def _dex_per_redshift(changes: np.ndarray, redshift: np.ndarray) -> np.ndarray:

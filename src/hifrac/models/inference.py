@@ -114,9 +114,9 @@ def _gather_inputs(file: ModelFile, galaxies: Galaxies) -> tuple[GalaxyArrays, n
     values, errors = with_observed_photometry(galaxies, names).feature_arrays(names)
     lacks_input = ~_has_essential_features(dict(zip(rest_frame_names(names), values, strict=True)))
     shift_dex, added_error_dex, is_extrapolated = _systematics(file, galaxies)
-    if catalogue_needs(
-        names
-    ):  # Otherwise it takes only a table's own columns, and ignores our distances and reddening.
+    # A model that takes only a table's own columns is not touched by errors in our distances and reddening.
+    uses_derived_features = bool(catalogue_needs(names))
+    if uses_derived_features:
         added_error_dex = np.sqrt(added_error_dex**2 + galaxies.mass_err_dex**2)
     is_usable = ~Flag.is_barred(galaxies.flags)
     flags = galaxies.flags | Flag.NO_INPUT.where(lacks_input & is_usable)
@@ -142,7 +142,7 @@ def _systematics(file: ModelFile, galaxies: Galaxies) -> tuple[np.ndarray, np.nd
     if takes_only_own_columns or file.describes == "detections":  # Such a model has learnt its own trend with redshift.
         zeros = np.zeros(len(galaxies), np.float32)
         return zeros, zeros if takes_only_own_columns else galaxies.aperture_err_dex, False
-    shift_dex, error_dex = file.evolution.shift_and_error_dex(galaxies.redshift, galaxies.evolution)
+    shift_dex, error_dex = file.evolution.shift_and_error_dex(galaxies.redshift, galaxies.evolution_power)
     return shift_dex, np.sqrt(error_dex**2 + galaxies.aperture_err_dex**2), abs(error_dex) > FLAGGED_EVOLUTION_ERROR_DEX
 
 

@@ -9,13 +9,17 @@ distance and s is its `softness`. Distance enters the likelihood only through t.
 
     P = Σ_k w_k Φ((μ_k − t) / √(σ_k² + s²)).
 
-A measurement y with the error e has the density p_e(y) = Σ_k w_k N(y; μ_k, σ_k² + e²). A row's likelihood is then:
+A measurement ŷ with the error e has the density p_e(ŷ) = Σ_k w_k N(ŷ; μ_k, σ_k² + e²). A row's likelihood is then:
 
-    a detection, in an optically selected sample    L = p_e(y)
+    a detection, in an optically selected sample    L = p_e(ŷ)
     a non-detection, in such a sample (censored)    L = 1 − P
-    a row of a catalogue of detections (truncated)  L = p_e(y) / max(P, LEAST_DETECTED_SHARE)
+    a row of a catalogue of detections (truncated)  L = p_e(ŷ) / max(P, LEAST_DETECTED_SHARE)
 
-A detection's L leaves out the factor Φ((y − t) / s), which does not depend on the model.
+A detection's L leaves out its chance of detection. That is taken as Φ((ŷ − t) / s), at the measured mass and not the
+true one, so that it does not depend on the model. The approximation is good where e is small beside σ.
+
+A member is one network of an ensemble, and each has its own mixture. For the default model this likelihood fits the
+teachers of `fitting.teacher`, and the shipped network is then fitted to their predictions.
 """
 
 import math
@@ -38,7 +42,7 @@ class HiOutcomes(NamedTuple):
     A number that does not apply to a row is 0 and never NaN, which would spoil the gradient even where it is unused.
     """
 
-    log_mhi: Any  # y, in log10 M☉
+    log_mhi: Any  # ŷ, in log10 M☉
     log_mhi_err: Any  # e, in dex
     threshold: Any  # t, in log10 M☉; None if no row needs it
     softness: Any  # s, in dex
@@ -82,7 +86,7 @@ def outcomes(
 def log_likelihood(components: Components, hi: HiOutcomes) -> jax.Array:
     """Return ln L of each row under each member, shaped (members, galaxies).
 
-    With nothing but exact measurements and one component, this is the paper's eq. 5.
+    With nothing but exact measurements and one component, this is eq. 5 of the paper that `hifrac.paper` reproduces.
     """
     log_weights, means, sigmas = components  # each (members, components, galaxies)
     variance = sigmas**2 + hi.log_mhi_err**2

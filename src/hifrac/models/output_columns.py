@@ -58,7 +58,7 @@ PREDICTION_COLUMNS = OutputColumns[Predicted](MODEL_COLUMN, [
     OutputColumn("log_mhi_mean", f"Mean of {_MASS}", lambda rows: rows.masses.mean),
     OutputColumn("log_mhi_std", f"Standard deviation of {_MASS}, dex",
                  lambda rows: np.sqrt(rows.masses.aleatoric_variance + rows.masses.epistemic_variance)),
-    OutputColumn("log_mhi_std_aleatoric", "Part of log_mhi_std from scatter among like galaxies, dex",
+    OutputColumn("log_mhi_std_aleatoric", "Part of log_mhi_std from scatter, input errors and shared errors, dex",
                  lambda rows: np.sqrt(rows.masses.aleatoric_variance)),
     OutputColumn("log_mhi_std_epistemic", "Part of log_mhi_std from uncertainty in the model, dex",
                  lambda rows: np.sqrt(rows.masses.epistemic_variance)),
@@ -66,7 +66,7 @@ PREDICTION_COLUMNS = OutputColumns[Predicted](MODEL_COLUMN, [
                    partial(Predicted.gas_fraction_quantile, name=name),
                    latex_heading=r"$\log(M_{\rm HI}/M_\star)$" if name == "p50" else "")
       for name, level in CENTRAL_QUANTILES.items()),
-    OutputColumn("hifrac_log_mstar", "log10(M*/Msun) that log_gs_* use: as given, or from luminosity and colour",
+    OutputColumn("hifrac_log_mstar", "log10(M*/Msun) for log_gs_*: as given but at our distance, or from the light",
                  lambda rows: rows.galaxies.log_mstar),
     OutputColumn("hifrac_environment", "log10(1 + K light of the groups within about 1 Mpc / 1e11 Lsun)",
                  lambda rows: rows.galaxies.feature_matrices([ENVIRONMENT])[0][0]),

@@ -6,7 +6,9 @@ The aim is to find the centres c_f and the minutes on source t_f that maximise t
 
 while the fields' clock times, each with its own overhead, sum to no more than the budget, and each t_f lies within
 the limits for a field. P_g is galaxy g's chance of detection after τ_g minutes on axis, and w_g is the square of the
-primary beam's gain at that galaxy. `mosaics.py` evaluates N, and improves a set of fields by small steps.
+primary beam's gain at that galaxy. `mosaics.py` evaluates N, and improves a set of fields by small steps. It tabulates
+P_g only up to the longest time allowed for one field, so the search gives no credit for overlapping fields that take a
+galaxy deeper than that. The chances that are reported have no such cap.
 
 N has many local maxima, so the search is a heuristic. It gives time a price λ, in detections a second, which acts as a
 Lagrange multiplier: a field is worth having if it adds more than λ for each second that it takes, and at the best
@@ -20,8 +22,9 @@ times one more second on any field adds just λ. `search_mosaic` then goes throu
 4. `_exchange_fields` adds, drops or replaces single fields for as long as that helps, and step 3 is repeated.
 5. `_merge_if_better` joins fields that have come to lie at nearly one place.
 
-`FieldChooser` is the entry point. It turns the mosaic into targets with exact chances, and it also handles the two
-cases that need no search for centres: fields that the user fixed, and a gas ranking.
+`FieldChooser` is the entry point. It turns the mosaic into targets with exact chances, and takes the plan of one field
+for each galaxy instead if that is better, as it can be on a sparse list. It also handles the two cases that need no
+search for centres: fields that the user fixed, and a gas ranking.
 """
 
 import math
@@ -49,7 +52,7 @@ from hifrac.observing.targets import NO_TARGETS, TargetRequest, Targets, round_t
 from hifrac.sky.positions import unit_vectors
 from hifrac.totals.posterior import HIPosterior
 
-INDEPENDENT_FWHM = 0.9  # Fields this far apart share so few galaxies that their gains can be judged separately.
+INDEPENDENT_FWHM = 0.9  # Fields this far apart share so few galaxies that each can be judged on its own.
 SAME_FIELD_FWHM = 0.1  # Fields this close are better as one.
 
 # The sweep.
@@ -64,7 +67,10 @@ EXCHANGE_WORK = 2e7
 WORK_OF_A_CALL = 2e4  # the fixed cost of calling NumPy and SciPy, in the same unit
 N_TRIALS_REFINED = 6
 N_STEPS_PER_TRIAL = 5
-MIN_EXCHANGE_GAIN = 1e-4  # as a share of the detections
+MIN_IMPROVEMENT = 1e-4  # as a share of the detections
+PASSES_PER_STEP = 4  # A step of refinement goes over a mosaic's pairs about this often, and a trial half as often.
+SHALLOWER_BY = 3  # A field is tried with its time divided by this, or if it is short already,
+DEEPER_BY = 2.5  # multiplied by this.
 MAX_FIELDS_FOR_PAIRS = 50  # Up to this many fields, one is also tried in place of two.
 
 N_FINAL_STEPS = 16
@@ -78,16 +84,16 @@ MAX_RANDOM_MOSAICS = 20  # in up to this many mosaics.
 
 
 class FieldChooser:
-    """Gives an array's targets for any budget: every open galaxy in the fields that are chosen, or fixed.
+    """Gives an array's targets for any budget: every eligible galaxy in the fields that are chosen, or fixed.
 
-    A galaxy is open if nothing bars it as a target. `skipped` counts the other rows, by reason.
+    A galaxy is eligible if nothing bars it as a target. `skipped` counts the other rows, by reason.
     """
 
     def __init__(self, request: TargetRequest) -> None:
         self.skipped = count_skipped(request.flags)
         self._request = request
         self._single_chooser = SingleTargetChooser(request)
-        self._rows = self._open_rows()
+        self._rows = self._eligible_rows()
         ra, dec, cz_kms = (values[self._rows] for values in sky_and_velocity(request.sample))
         self._dec = dec
         self._positions = TargetPositions.from_sky(ra, dec, cz_kms, request.telescope)
@@ -114,7 +120,7 @@ class FieldChooser:
                 return self._targets_in(self._fields_at(centres, singles.minutes))
         return targets
 
-    def _open_rows(self) -> np.ndarray:
+    def _eligible_rows(self) -> np.ndarray:
         """Return the rows that no flag bars and whose interval is narrow enough, in ascending order."""
         request = self._request
         ranking = request.ranking
@@ -130,7 +136,7 @@ class FieldChooser:
         return rows
 
     def _refuse_empty_fields(self, fields_deg: np.ndarray) -> None:
-        """Raise an error for a fixed field that holds no open galaxy, as when its RA was meant to be in hours."""
+        """Raise an error for a fixed field that holds no eligible galaxy, as when its RA was meant to be in hours."""
         for ra, dec in fields_deg:
             _, weights = self._positions.near(unit_vectors(ra, dec))
             if not weights.any():
@@ -140,7 +146,7 @@ class FieldChooser:
 
     @cached_property
     def _optimiser(self) -> MosaicOptimiser:
-        """The objective, for which the model gives every open galaxy's chance at a grid of times."""
+        """The objective, for which the model gives every eligible galaxy's chance at a grid of times."""
         request = self._request
         min_minutes, max_minutes = request.field_time_limits(self._dec)
         minutes = curve_minutes(min_minutes.min(), max_minutes.max(), len(self._rows))
@@ -184,9 +190,9 @@ class FieldChooser:
         return self._targets_in(fields, listed_first=ranked[on_axis_minutes >= enough_minutes])
 
     def _targets_in(self, fields: Fields, listed_first: np.ndarray | None = None) -> Targets:
-        """Return the open galaxies in these fields, with their chances from the model and their shares of the time.
+        """Return the eligible galaxies in these fields, with their chances from the model and their shares of the time.
 
-        The galaxies of `listed_first`, which indexes the open ones, lead in that order. The rest follow by their
+        The galaxies of `listed_first`, which indexes the eligible, lead in that order. The rest follow by their
         field's detections an hour, and then by their own chance. Fields that the search chose are numbered likewise.
         """
         if not len(fields):
@@ -224,7 +230,7 @@ class FieldChooser:
         optimiser = self._optimiser
         positions = optimiser.curves.positions
         min_minutes, max_minutes = self._request.field_time_limits(self._dec)
-        times = round_times_minutes(min_minutes.mean(), max_minutes.mean())[::2]
+        times = round_times_minutes(min_minutes.mean(), max_minutes.mean())[::2]  # Half of them do for a baseline.
         n_affordable = (3600 * budgets_hours[:, None] // self._request.telescope.clock_seconds(times)).astype(int)
 
         pairs_per_field = positions.estimate_pairs(self._positions.vectors) / len(self._rows)
@@ -248,7 +254,7 @@ def search_mosaic(sweep: "PriceSweep", budget_seconds: int, thorough: bool) -> M
     optimiser = sweep.optimiser
     effort = 1 if thorough else QUICK_EFFORT
     cheaper, dearer = sweep.mosaics_around(budget_seconds)
-    if dearer is None:  # More time would add nothing.
+    if dearer is None:  # Further time would bring under MIN_DETECTIONS_PER_SECOND, so it is left unspent.
         return cheaper
     best = _fit_to_budget(optimiser, cheaper, dearer, budget_seconds)
     best = optimiser.refine_within_budget(best, budget_seconds, n_steps=3 if thorough else 1)
@@ -396,7 +402,7 @@ def _exchange_fields(
     Each round scores as many trials as the work allows, refines the few best, and keeps whichever then wins.
     """
     while True:
-        step_work = 4 * (best.beam_weights.nnz + WORK_OF_A_CALL) + len(best.on_axis_minutes)
+        step_work = PASSES_PER_STEP * (best.beam_weights.nnz + WORK_OF_A_CALL) + len(best.on_axis_minutes)
         trial_work = candidates.beam_weights.nnz + step_work / 2
         refining_work = N_TRIALS_REFINED * N_STEPS_PER_TRIAL * step_work
         if work <= refining_work + trial_work:
@@ -415,7 +421,7 @@ def _exchange_fields(
         for _, mosaic in trials[:N_TRIALS_REFINED]:
             refined = optimiser.refine_within_budget(optimiser.score(mosaic), budget_seconds, N_STEPS_PER_TRIAL)
             best = best_scored(best, refined)
-        if best.detections <= detections_before * (1 + MIN_EXCHANGE_GAIN):
+        if best.detections <= detections_before * (1 + MIN_IMPROVEMENT):
             return best
 
 
@@ -435,12 +441,12 @@ def _trial_mosaics(
             continue
         scored_remaining = optimiser.score(remaining, scored.beam_weights[kept])
         if new_minutes is None:
-            new_field, gain = NO_FIELDS, 0.0
+            new_field, added = NO_FIELDS, 0.0
         else:
-            new_field, gain = candidates.best_new_field(scored_remaining, new_minutes)
+            new_field, added = candidates.best_new_field(scored_remaining, new_minutes)
         trial = optimiser.scale_to_budget(remaining + new_field, budget_seconds)
         if trial is not None:
-            yield scored_remaining.detections + gain, trial
+            yield scored_remaining.detections + added, trial
 
 
 def _trial_changes(
@@ -451,13 +457,14 @@ def _trial_changes(
     mosaic = scored.mosaic
     even_share_seconds = budget_seconds / (len(mosaic) + 1) - 60 * telescope.overhead_minutes
     even_share_minutes = even_share_seconds / telescope.clock_seconds_per_minute
-    for minutes in telescope.min_minutes, even_share_minutes / 3, even_share_minutes:
+    for minutes in telescope.min_minutes, even_share_minutes / SHALLOWER_BY, even_share_minutes:
         yield [], minutes  # Add a field.
     for field in np.argsort(optimiser.field_rates(scored), kind="stable"):  # The worst goes first.
         minutes = mosaic.minutes[field]
         yield [field], None  # Drop it.
         yield [field], minutes  # Move it.
-        yield [field], minutes / 3 if minutes > 2 * telescope.min_minutes else 2.5 * minutes  # Change its depth too.
+        is_short = minutes <= 2 * telescope.min_minutes
+        yield [field], minutes * DEEPER_BY if is_short else minutes / SHALLOWER_BY  # Move it, and change its depth.
         if 1 < len(mosaic) <= MAX_FIELDS_FOR_PAIRS:
             pair = np.argsort(-mosaic.centres @ mosaic.centres[field], kind="stable")[:2]
             yield list(pair), mosaic.minutes[pair].sum()  # Replace it and its nearest neighbour with one field.

@@ -7,7 +7,7 @@
 - `CandidateCentres` are the places where a new field may be opened.
 - `DetectionCurves` holds every P_g as a table, since the model is far too slow to ask at each step.
 
-A rate is in detections for each second of clock time. Beam weights are those of `fields.py`.
+A rate or a price is in detections for each second of clock time. Beam weights are those of `fields.py`.
 """
 
 import math
@@ -113,7 +113,8 @@ class MosaicOptimiser:
     def scale_to_budget(self, mosaic: Mosaic, budget_seconds: int) -> Mosaic | None:
         """Return the mosaic with its times multiplied by one factor, within their limits, so as to fill the budget.
 
-        The result is None if even the shortest times would cost too much.
+        The factor k solves Σ_f clock(clip(k t_f, min_f, max_f)) = budget. The result is None if even the shortest times
+        would cost too much.
         """
         min_minutes, max_minutes = self.time_limits(mosaic.centres)
         spare_seconds = budget_seconds - self.telescope.clock_seconds(min_minutes).sum()
@@ -193,8 +194,8 @@ class MosaicOptimiser:
         new_centres = to_unit_length(centres + strides[:, None] * (centroids - centres))
 
         weight_changes = positions.beam_weights(new_centres) - scored.beam_weights
-        gains = self.curves.added_detections(scored, weight_changes, scored.mosaic.minutes)
-        is_accepted = (gains > 0) & self.telescope.covers(*ra_dec_deg(new_centres))
+        added = self.curves.added_detections(scored, weight_changes, scored.mosaic.minutes)
+        is_accepted = (added > 0) & self.telescope.covers(*ra_dec_deg(new_centres))
         strides[~is_accepted] /= 2
         weight_changes.data *= np.repeat(is_accepted, np.diff(weight_changes.indptr))
         moved = Mosaic(np.where(is_accepted[:, None], new_centres, centres), scored.mosaic.minutes)
@@ -227,8 +228,8 @@ class CandidateCentres:
     def best_new_field(self, scored: ScoredMosaic, minutes: float) -> tuple[Mosaic, float]:
         """Return the one field of about this length that would add most to the mosaic, and the detections added."""
         allowed_minutes = np.clip(minutes, self._min_minutes, self._max_minutes)
-        gains = self._curves.added_detections(scored, self.beam_weights, allowed_minutes)
-        return Mosaic(self.centres, allowed_minutes)[gains.argmax(axis=0, keepdims=True)], float(gains.max())
+        added = self._curves.added_detections(scored, self.beam_weights, allowed_minutes)
+        return Mosaic(self.centres, allowed_minutes)[added.argmax(axis=0, keepdims=True)], float(added.max())
 
     def best_rates(self, scored: ScoredMosaic, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the highest rate at which a field on each candidate would add to the mosaic, and the minutes for it.
@@ -243,7 +244,7 @@ class CandidateCentres:
             active = np.arange(start, min(start + CANDIDATES_AT_A_TIME, len(candidates)))
             weights = self.beam_weights[candidates[active]]
             minutes = best_minutes[active]
-            max_gains = weights.sign() @ undetected
+            most_added = weights.sign() @ undetected
             while active.size:
                 rates = self._curves.added_detections(scored, weights, minutes) / clock_seconds(minutes)
                 is_better = rates > best_rates[active]
@@ -252,11 +253,11 @@ class CandidateCentres:
 
                 longer_minutes = np.minimum(TRIAL_TIME_FACTOR * minutes, self._max_minutes[candidates[active]])
                 may_improve = (longer_minutes > minutes) & (
-                    max_gains / clock_seconds(longer_minutes) > best_rates[active]
+                    most_added / clock_seconds(longer_minutes) > best_rates[active]
                 )
                 active = active[may_improve]
                 minutes = longer_minutes[may_improve]
-                max_gains = max_gains[may_improve]
+                most_added = most_added[may_improve]
                 if not may_improve.all():
                     weights = weights[may_improve]
         return best_rates, best_minutes
@@ -320,7 +321,7 @@ class DetectionCurves:
             positions, chances = _pool_close_galaxies(positions, chances)
         self.positions = positions
         self.max_chances = chances[:, -1].astype(float)
-        # The first two times fix τ₀, since (τ₂ + τ₀) / (τ₁ + τ₀) = (τ₁ + τ₀) / τ₀.
+        # The first two times give back the τ₀ of `curve_minutes`, since (τ₂ + τ₀) / (τ₁ + τ₀) = (τ₁ + τ₀) / τ₀.
         self._scale_minutes = float(minutes[0] ** 2 / (minutes[1] - 2 * minutes[0]))
         self._log_step = math.log1p(minutes[0] / self._scale_minutes)
         self._n_times = len(minutes)
@@ -354,9 +355,9 @@ class DetectionCurves:
         galaxies = beam_weights.indices
         n_galaxies = np.diff(beam_weights.indptr)
         new_minutes = scored.on_axis_minutes.take(galaxies) + beam_weights.data * np.repeat(minutes, n_galaxies)
-        gains = self._interpolate(galaxies, self._column(new_minutes)) - scored.chances.take(galaxies)
+        added = self._interpolate(galaxies, self._column(new_minutes)) - scored.chances.take(galaxies)
         # For an empty field, reduceat gives the next entry in place of zero, so there must always be one.
-        sums = np.add.reduceat(np.append(gains, 0), beam_weights.indptr[:-1])
+        sums = np.add.reduceat(np.append(added, 0), beam_weights.indptr[:-1])
         return np.where(n_galaxies > 0, sums, 0)
 
     def _column(self, on_axis_minutes: np.ndarray) -> np.ndarray:

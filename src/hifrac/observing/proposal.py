@@ -79,13 +79,18 @@ class Proposal:
     """
 
     def __init__(
-        self, programme: Programme, budget_hours: float, loaded: LoadedCatalog, name_column: str | None
+        self,
+        programme: Programme,
+        budget_hours: float,
+        targets: Targets,
+        loaded: LoadedCatalog,
+        name_column: str | None,
     ) -> None:
         self.programme = programme
         self.telescope = programme.request.telescope
         self.budget_hours = budget_hours
         self.loaded = loaded
-        self.targets = programme.targets(budget_hours)
+        self.targets = targets
         self.new_columns = target_table(programme.request, self.targets, budget_hours)
         self._name_column = name_column
 

@@ -119,8 +119,8 @@ def own_survey(loaded: LoadedCatalog, name: str, depth: StatedDepth, needed: Seq
     """Return a user's table as a survey, named after its file or else `name`.
 
     The scored rows have HI data, no flag that bars them, and at least one of any `needed` features. If all of them are
-    detections, and they have thresholds, the table is taken as a catalogue of detections only. That is right even if
-    nothing was missed, since it then changes nothing.
+    detections, and they have thresholds, the table is taken as a catalogue of detections only. That does no harm to a
+    sample that lies so far above its thresholds that nothing could be missed, since its chances of detection are 1.
     """
     name = loaded.name or name
     measurements = loaded.measurements

@@ -236,8 +236,8 @@ def k_correction(z: np.ndarray, g_r: np.ndarray, system: np.ndarray) -> np.ndarr
     are jointly Gaussian there, so it is ⟨K⟩ + (g−r − ⟨g−r⟩) cov(K, g−r) / var(g−r).
     """
     spectra = shipped_spectra()
-    mean_g_r = spectra.features[0, G_R, 0]
-    g_r_loadings = spectra.features[0, G_R, 1:]
+    mean_g_r = spectra.sdss_model[0, G_R, 0]
+    g_r_loadings = spectra.sdss_model[0, G_R, 1:]
     k_mag = np.empty(len(z))
     for system_index in np.unique(system):
         rows = np.broadcast_to(system == system_index, len(z))

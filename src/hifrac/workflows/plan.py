@@ -181,7 +181,8 @@ def _choose_targets(
     if hours is None:
         assert detections is not None
         hours = programme.hours_for(detections)
-    proposal = Proposal(programme, hours, loaded, name_column)
+    targets = programme.targets(hours)  # This is the search.
+    proposal = Proposal(programme, hours, targets, loaded, name_column)
     return Plan(
         instrument=proposal.telescope,
         detections=proposal.detections,
