@@ -42,6 +42,22 @@ def test_our_own_files_are_valid(name):
             "speed,ds\n3e6,3e4",
             {"redshift": 3e3 / C_KMS, "redshift_err": 30 / C_KMS},
         ),
+        ("distance_mpc: {column: far, error: df}", "far,df [%]\n20,15", {"distance_mpc": 20, "distance_mpc_err": 3}),
+        (
+            "log_mstar: {column: heft, error: dh}",
+            "heft,dh [%]\n9,10",
+            {"log_mstar": 9, "log_mstar_err": 0.1 / log(10)},
+        ),
+        (
+            "redshift: {column: speed, unit: km/s}\n  distance_mpc: {column: speed, times: 0.0125}",
+            "speed\n4000",
+            {"redshift": 4000 / C_KMS, "distance_mpc": 50},
+        ),
+        (
+            "log_mstar: {column: heft, linear: true, unit: 1e8 Msun, error: dh}",
+            "heft,dh [Msun]\n10,1e8",
+            {"log_mstar": 9, "log_mstar_err": 0.1 / log(10)},
+        ),
         ("r50: {column: size, unit: arcmin, error: ds}", "size,ds\n0.5,0.1", {"r50_arcsec": 30, "r50_arcsec_err": 6}),
         ("r50: {column: size, unit: kpc}", "size\n3", {"r50_kpc": 3}),
         ("r50: {column: size, unit: arcmin}", "size [arcsec]\n3", {"r50_arcsec": 3}),
@@ -72,6 +88,11 @@ def test_our_own_files_are_valid(name):
 )
 def test_each_kind_of_entry(read_by, entries, table, expected):
     assert read_by(f"columns:\n  {entries}\n", table) == approx(expected)
+
+
+def test_an_error_in_another_kind_of_unit_stops_the_run(read_by):
+    with pytest.raises(HifracError, match="is in km/s, which does not convert to Mpc"):
+        read_by("columns:\n  distance_mpc: {column: far, error: df}", "far [Mpc],df [km/s]\n20,15")
 
 
 def test_the_keys_for_a_whole_file(read_by):

@@ -14,7 +14,7 @@ import hifrac
 from benchmarks.simulated import skyserver_table
 from hifrac.catalogues.checks import passes
 from hifrac.catalogues.reading import read_columns
-from hifrac.catalogues.terms import Cells, Count
+from hifrac.catalogues.terms import Cells, CountCondition
 from hifrac.errors import HifracError
 from hifrac.tables.source import SAMPLE_ROWS, open_catalog
 from hifrac.tables.writing import write_table
@@ -110,7 +110,7 @@ def test_stopping_early_gives_the_answer_of_a_full_count(seed, inside, share, fe
     rng = np.random.default_rng(seed)
     values = np.where(rng.random(150_000) < 0.2, np.nan, np.where(rng.random(150_000) < inside**4, 5.0, 7))
     values = (np.sort(values), np.sort(values)[::-1], values)[seed % 3]
-    answer = passes(Count(Cells("x"), 4, 6, share, fewest), open_catalog(pa.table({"x": values})))
+    answer = passes(CountCondition(Cells("x"), 4, 6, share, fewest), open_catalog(pa.table({"x": values})))
     assert answer == ((values == 5).sum() >= max(fewest, share * np.isfinite(values).sum()))
 
 

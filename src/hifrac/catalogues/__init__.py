@@ -14,4 +14,24 @@ columns, for each input.
 | the user's say | `choices` |
 | reasons to stop | `checks` and `contradictions`, with `advice` for what to tell the user |
 | the result | `boundary` makes `Measurements` of a batch of rows, and `loading` of a whole catalogue |
+
+These words recur.
+
+input
+    A quantity that a table can give, such as `redshift` or `mag_r_err`. `quantities.INPUTS` lists them.
+term
+    A formula over the table's columns that gives one input.
+layer
+    The terms that one way of finding columns gives, by input.
+plain name
+    A column's name that belongs to no known catalogue. A column that a known catalogue uses is "claimed".
+mark
+    A column, or a set of them, by which a catalogue is recognised.
+label
+    The photometric system or the aperture of a table's magnitudes.
+setting
+    A label or an option that goes to the model beside the inputs.
+stop
+    A message, and the conditions on the rows under which it ends the run. A "doubt" is a stop that a term carries with
+    it, and that counts only if the term is used.
 """

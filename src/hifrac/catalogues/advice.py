@@ -22,7 +22,7 @@ from hifrac.catalogues.quantities import (
 )
 from hifrac.catalogues.systems import IN_A_SYSTEM, label_in_words
 from hifrac.catalogues.terms import (
-    Count,
+    CountCondition,
     InputTerms,
     Term,
     ab_magnitude,
@@ -153,11 +153,11 @@ def _offer(
     option, term = name, header.read_as(quantity.name, name)
     if units.is_blank(header.unit(name)):
         is_linear_rate = quantity.name == "log_sfr" and not re.search("(?i)log|lg", name)
-        if is_linear_rate and passes(Count(term, 0, share=1), rows):
+        if is_linear_rate and passes(CountCondition(term, 0, share=1), rows):
             option, term = f"{name} [Msun/yr]", log10(term)
         if quantity.name in MAGNITUDES and name.lower().startswith("flux"):
             option, term = f"{name} [nanomaggy]", ab_magnitude(term)
-    if not passes(Count(term, *(quantity.usual or quantity.possible), _LEAST_USUAL_SHARE), rows):
+    if not passes(CountCondition(term, *(quantity.usual or quantity.possible), _LEAST_USUAL_SHARE), rows):
         return None
 
     def is_contradictory(terms: InputTerms) -> bool:

@@ -14,7 +14,7 @@ from hifrac.catalogues.quantities import (
     APERTURE,
     DISTANCE_CONFLICT,
     EVOLUTION,
-    HI_IS_PLACED,
+    HI_IS_AT_OUR_DISTANCE,
     INPUTS,
     NO_ENVIRONMENT,
     PHOTOMETRY,
@@ -91,7 +91,7 @@ def to_measurements(inputs: Mapping[str, np.ndarray]) -> Measurements:
         extra_columns=extra_columns,
         evolution=_setting(inputs, EVOLUTION),
         use_environment=_setting(inputs, NO_ENVIRONMENT) != 1,
-        hi_is_at_our_distance=_setting(inputs, HI_IS_PLACED) == 1,
+        hi_is_at_our_distance=_setting(inputs, HI_IS_AT_OUR_DISTANCE) == 1,
     )
 
 
@@ -190,7 +190,7 @@ def to_inputs(measurements: Measurements) -> dict[str, np.ndarray]:
         APERTURE: None if aperture is None else np.where(aperture == UNSTATED_APERTURE, np.nan, aperture),
         NO_ENVIRONMENT: None if measurements.use_environment else 1,
         EVOLUTION: measurements.evolution,
-        HI_IS_PLACED: 1 if measurements.hi_is_at_our_distance else None,
+        HI_IS_AT_OUR_DISTANCE: 1 if measurements.hi_is_at_our_distance else None,
         DISTANCE_CONFLICT: measurements.has_distance_conflict,
     }
     return {

@@ -16,7 +16,7 @@ from hifrac.catalogues.quantities import INF, INPUTS, Mistake, column_option
 from hifrac.catalogues.terms import (
     ABSENT,
     Cells,
-    Count,
+    CountCondition,
     Term,
     TextMatch,
     any_row,
@@ -38,12 +38,12 @@ EXAMPLE = "\0"
 
 
 class Stop(NamedTuple):
-    """A reason to stop the run, which holds if the table passes all of `tests`.
+    """A reason to stop the run, if all of its `conditions` hold for the table.
 
     A typical value of `example` takes the place of EXAMPLE in the message.
     """
 
-    tests: tuple[Count, ...]
+    conditions: tuple[CountCondition, ...]
     message: str
     example: Term = ABSENT
 
@@ -54,8 +54,8 @@ def first_to_hold(stops: Sequence[Stop], source: OpenCatalog) -> str | None:
     The pass ends once the rows still unread could change nothing: a fault that takes 90% of a column is ruled out when
     a tenth of its rows are sound. A Dask or lsdb frame is costly to compute, so only its first rows are counted.
     """
-    tallies = {test: _RunningCount(test) for stop in stops for test in stop.tests}
-    open_stops = [(stop, [tallies[test] for test in stop.tests]) for stop in stops]
+    tallies = {test: _RunningCount(test) for stop in stops for test in stop.conditions}
+    open_stops = [(stop, [tallies[test] for test in stop.conditions]) for stop in stops]
     n_unread = len(source.sample) if source.n_rows is None else source.n_rows
     for rows in _chunks(source) if tallies else ():
         n_unread -= len(rows)
@@ -71,7 +71,7 @@ def first_to_hold(stops: Sequence[Stop], source: OpenCatalog) -> str | None:
     return None
 
 
-def passes(test: Count, source: OpenCatalog) -> bool:
+def passes(test: CountCondition, source: OpenCatalog) -> bool:
     """Return whether the table passes one test. This is for stops and for advice, and never for a meaning."""
     return bool(test.term) and first_to_hold([Stop((test,), "")], source) is not None
 
@@ -80,7 +80,7 @@ def passes(test: Count, source: OpenCatalog) -> bool:
 class _RunningCount:
     """The state of one `Count` part of the way through a table."""
 
-    test: Count
+    test: CountCondition
     n_inside: int = 0
     n_values: int = 0
 
@@ -145,13 +145,13 @@ def _example_of(term: Term, source: OpenCatalog) -> str:
     return repr(str(next(filter(len, texts))[0])[:40])
 
 
-def tests_for(mistake: Mistake, term: Term, has_several_rows: bool) -> tuple[Count]:
+def tests_for(mistake: Mistake, term: Term, has_several_rows: bool) -> tuple[CountCondition]:
     """Return the test for a mistake. One bad row among others is only a bad row."""
     fewest = max(mistake.fewest_rows, 2 if has_several_rows else 1)
     if mistake.is_outside:
         excess = formula(_distance_outside, "{}", term, mistake.low, mistake.high, spreads=False)
-        return (Count(excess, 0, INF, mistake.share, fewest),)
-    return (Count(term, mistake.low, mistake.high, mistake.share, fewest),)
+        return (CountCondition(excess, 0, INF, mistake.share, fewest),)
+    return (CountCondition(term, mistake.low, mistake.high, mistake.share, fewest),)
 
 
 def _distance_outside(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
@@ -163,7 +163,7 @@ def column_checks(header: Header, key: str, term: Term, has_several_rows: bool) 
     ignore = column_option(key, "")
     for doubt in doubts_of(with_doubt_about_commas(term)):
         choice = f"Choose with {column_option(key, doubt.column)}, or ignore it with {ignore}"
-        yield Stop(doubt.tests, f"Cannot read {key}: {doubt.problem}. {choice}")
+        yield Stop(doubt.conditions, f"Cannot read {key}: {doubt.problem}. {choice}")
     if not term.columns() or INPUTS[key].form == "class":
         return
     cells = term.cells()[0]
@@ -174,7 +174,10 @@ def column_checks(header: Header, key: str, term: Term, has_several_rows: bool) 
         or (key == "log_mhi_limit" and is_conditional(term))
     )
     if header.is_text(name) and type(cells) is Cells and not may_hold_words:
-        tests = (Count(is_not_a_number(cells), 0, share=0, fewest=_FEWEST_CELLS_OF_TEXT), any_row(cells).negated())
+        tests = (
+            CountCondition(is_not_a_number(cells), 0, share=0, fewest=_FEWEST_CELLS_OF_TEXT),
+            any_row(cells).negated(),
+        )
         yield Stop(
             tests,
             f"The column {name} cannot be {key}: it holds text such as {EXAMPLE}, and no numbers. Choose another with "

@@ -145,8 +145,9 @@ def _check_and_declare(header: Header, file: Conventions, key: str, sources: lis
                 missing = f"the table has no column {aliases[0]}. {unknown_name(aliases[0], header.names)}"
                 raise HifracError(f"{file['title']}, under {key}: {missing}")
         # A unit with h in it must keep the file's own `h0` from applying a second time.
-        for name in (name for alias in source.get("column", []) for name in header.called(alias)):
-            header.declare_unit(name, header.unit_or(name, source.get("unit", "")))
+        if units.without_little_h(source.get("unit", ""))[1]:
+            for name in (name for alias in source.get("column", []) for name in header.called(alias)):
+                header.declare_unit(name, header.unit_or(name, source["unit"]))
 
 
 def system_of_named(header: Header, named: InputTerms) -> Term:

@@ -37,6 +37,7 @@ from hifrac.catalogues.terms import (
     present,
     takes_logarithm,
     unless,
+    unreadable,
     where,
     with_cells_changed,
     within,
@@ -385,7 +386,8 @@ def _read_source(header: Header, key: str, source: Source, file: Conventions) ->
         is_met = _is_met(header, source["where"])
         value = labelled(within(value, above=0, test=is_met), f"{value} where {is_met}")
     if "unless" in source:
-        value = unless(value, _is_met(header, source["unless"]))
+        is_met = _is_met(header, source["unless"])
+        value = labelled(unless(value, is_met), f"{value} unless {is_met}") if is_met else value
     if key in MAGNITUDES and error and "largest_error" in file:
         value = within(value, below=file["largest_error"], test=first(error, Constant(0)))
     is_ab = file.get("magnitudes") == "AB" or units.magnitude_scale(unit) == "AB" or is_flux_unit(unit)
@@ -422,18 +424,25 @@ def _error_of(header: Header, key: str, name: str, source: Source) -> Term:
     unit = header.unit_or(name, source.get("unit", ""))
     is_linear = takes_logarithm(_in_our_unit(header, key, name, source))
     value = header.cells(name, index)
+    is_logarithm = not is_linear and INPUTS[key].form not in ("linear", "angle")
+    per_relative_error = (2.5 if "magnitude" in INPUTS[key].form else 1) / math.log(10)
 
     def in_values_unit(error_name: str) -> Term:
+        error = header.cells(error_name, index)
         own_unit = header.unit_or(error_name, unit)
+        if own_unit in ("%", "percent"):
+            return error * 0.01 * (per_relative_error if is_logarithm else value)
         factor = units.conversion_factor(own_unit, unit) if own_unit != unit and units.is_unit(unit) else 1
-        return header.cells(error_name, index) * (factor or 1)
+        if factor is None and not is_logarithm:
+            return unreadable(f"{error_name} is in {own_unit}, which does not convert to {unit}")
+        return error * (factor or 1)
 
     inverse_variance = header.choose(source.get("inverse_variance", []), lambda column: header.cells(column, index))
     if inverse_variance and is_linear and key in MAGNITUDES:
         return magnitude_error(value, inverse_variance)
     error = header.choose(source.get("error", []), in_values_unit) or inverse_square_root(inverse_variance)
     if is_linear:
-        return within(error / value, above=0) * ((2.5 if key in MAGNITUDES else 1) / math.log(10))
+        return within(error / value, above=0) * per_relative_error
     if INPUTS[key].form in ("linear", "angle") and units.is_unit(unit) and not units.is_logarithmic(unit):
         ours = "km/s" if key == "redshift" else INPUTS[key].unit
         factor = units.conversion_factor(unit, ours) if ours else 1

@@ -19,7 +19,7 @@ from hifrac.catalogues.quantities import INPUTS, MAGNITUDES, NEARLY_ALL, QUANTIT
 from hifrac.catalogues.terms import (
     ABSENT,
     Cells,
-    Count,
+    CountCondition,
     Doubted,
     InputTerms,
     Term,
@@ -138,7 +138,10 @@ class Header:
         self._closest = self._closest_matches()
 
     def is_text(self, name: str) -> bool:
-        """Return whether a column holds text. One stray word makes it so, so this must never change a meaning."""
+        """Return whether a column holds text. This must never change a meaning, but only how the cells are parsed.
+
+        One stray word makes a column text. So is every column of a text file that is to be written as text again.
+        """
         return is_text(self.schema.field(name).type)
 
     def is_vector(self, name: str) -> bool:
@@ -239,12 +242,15 @@ class Header:
         cells = self.cells(name)
         position = replace(cells, degrees_per_unit=(degrees, 15 if is_in_hours else 1))
         problem = f"{name} is taken to be in hours, but goes beyond 24"
-        goes_beyond = Count(position, 360, share=0.2)
+        goes_beyond = CountCondition(position, 360, share=0.2)
         if is_in_hours and degrees == 15:
             return doubted(position, (goes_beyond,), problem, f"{name} [deg]")
         if is_in_hours and self.is_text(name):
             return doubted(
-                position, (Count(is_not_a_number(cells), 0, share=NEARLY_ALL), goes_beyond), problem, f"{name} [d:m:s]"
+                position,
+                (CountCondition(is_not_a_number(cells), 0, share=NEARLY_ALL), goes_beyond),
+                problem,
+                f"{name} [d:m:s]",
             )
         return position
 
@@ -334,7 +340,7 @@ def merged_copies(terms: Mapping[str, Term], tolerance: float = 0) -> Term:
     problem = f"it could be {' or '.join(terms)}, and they differ"
     for other in others:
         excess = formula(_excess_difference, "{} - {}", leader, other, tolerance)
-        for differ in Count(excess, 0, share=1 - NEARLY_ALL, fewest=2), Count(excess, 0, share=1):
+        for differ in CountCondition(excess, 0, share=1 - NEARLY_ALL, fewest=2), CountCondition(excess, 0, share=1):
             merged = Doubted(merged, (differ,), problem, next(iter(terms)))
     return merged
 
@@ -346,7 +352,7 @@ def _excess_difference(leader: np.ndarray, other: np.ndarray, tolerance: np.ndar
 def ambiguous(
     key: str,
     term: Term,
-    usual: Count | None = None,
+    usual: CountCondition | None = None,
     *,
     possible: tuple[float, float] | None = None,
     fewest: int = 1,
@@ -364,13 +370,13 @@ def ambiguous(
     name = term.columns()[0]
     quantity = INPUTS[key]
     read = term if is_read_whole else if_between(term, *(possible or quantity.possible))
-    usual = usual or Count(term, *(quantity.usual or quantity.possible))
+    usual = usual or CountCondition(term, *(quantity.usual or quantity.possible))
     problem = f"the name {name} has other meanings too, and its values are unusual for this one"
-    return doubted(read, (Count(read, share=0, fewest=fewest), usual.negated()), problem, name)
+    return doubted(read, (CountCondition(read, share=0, fewest=fewest), usual.negated()), problem, name)
 
 
 def with_doubt_about_commas(term: Term) -> Term:
-    """Return the term, made to stop where a column of text in memory has both 1,5 and 1,234, which it reads as 1234."""
+    """Return the term, made to stop where a text column with no settled decimal mark has both 1,5 and 1,234."""
     for cells in term.cells():
         if not cells.decimal_mark:
             thousands = r"^[+-]?[1-9]\d{0,2},\d{3}$"

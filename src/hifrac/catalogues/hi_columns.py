@@ -22,7 +22,7 @@ from hifrac.catalogues.terms import (
     ABSENT,
     LIMIT_SIGN,
     Cells,
-    Count,
+    CountCondition,
     InputTerms,
     Term,
     TextMatch,
@@ -234,7 +234,7 @@ def _apply_verdicts(marks: np.ndarray, *verdicts: np.ndarray) -> np.ndarray:
     return np.select([marks == mark for mark in by_mark], [*by_mark.values()], other)
 
 
-def _has_mark(name: str, lowest: Mark, highest: Mark) -> Count:
+def _has_mark(name: str, lowest: Mark, highest: Mark) -> CountCondition:
     return any_row(Words(name, translate=_marks), lowest - 0.5, highest + 0.5)
 
 
@@ -251,7 +251,10 @@ def _verdict_by_name(header: Header, mass: Term, is_wanted: bool) -> tuple[Term,
     for name, subject, sense in flags:
         as_named = _verdict(name, _BY_NAME[sense])
         is_stray = formula(_is_stray, "{}", as_named, with_cells_changed(mass, has_limit_signs=True), spreads=False)
-        many_strays = [[Count(is_stray, 0, share=1 - NEARLY_ALL, fewest=2)], [Count(is_stray, 0, share=1)]]
+        many_strays = [
+            [CountCondition(is_stray, 0, share=1 - NEARLY_ALL, fewest=2)],
+            [CountCondition(is_stray, 0, share=1)],
+        ]
         if sense != Sense.UNSTATED:
             cases = many_strays
         elif subject and not stated:

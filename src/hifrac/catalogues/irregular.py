@@ -18,7 +18,7 @@ from hifrac.catalogues.systems import JOHNSON, SDSS, aperture
 from hifrac.catalogues.terms import (
     ABSENT,
     Constant,
-    Count,
+    CountCondition,
     InputTerms,
     Term,
     TextMatch,
@@ -247,7 +247,7 @@ def isedfit(header: Header, inputs: InputTerms) -> InputTerms:
     # The Atlas's fluxes rise from a faint ultraviolet to a flat red.
     problem = "the seven MAGGIES do not look like FUV to z. Name their bands in a conventions file with `based_on: []`"
     for ratio, low, high in (fluxes[3] / fluxes[2], 1.0, math.inf), (fluxes[6] / fluxes[4], 0.55, 3.0):
-        tests = Count(added["mag_r"], share=0), Count(ratio, low, high).negated()
+        tests = CountCondition(added["mag_r"], share=0), CountCondition(ratio, low, high).negated()
         added |= {f"mag_{band}": doubted(added[f"mag_{band}"], tests, problem) for band in _ATLAS_BANDS}
     return added
 
@@ -526,7 +526,7 @@ def _hyperleda_distances(header: Header) -> InputTerms:
     """`mod0` is measured, `modbest` may be the redshift's, and `mabs` is `btc` less `modbest`."""
     modulus = within(header.find("modbest") or header.find("mod0") or header.find("btc") - header.find("mabs"), 15)
     redshift = _redshift_from(header, "v", "hyperleda_v_helio")
-    like_magnitudes = (Count(header.find("v"), 3, 35),)
+    like_magnitudes = (CountCondition(header.find("v"), 3, 35),)
     return {
         "redshift": doubted(redshift, like_magnitudes, "v looks like magnitudes, and HyperLeda's is a velocity"),
         "distance_modulus": modulus,

@@ -32,7 +32,7 @@ from hifrac.catalogues.systems import IN_A_SYSTEM, JOHNSON, SDSS, SYSTEM_BANDS, 
 from hifrac.catalogues.terms import (
     ABSENT,
     Constant,
-    Count,
+    CountCondition,
     InputTerms,
     Term,
     first,
@@ -195,7 +195,7 @@ def _colour(header: Header, name: str) -> InputTerms:
     """Return a colour and its error. A name such as `v_r` or `r_i` may be a velocity or a radius."""
     key = "_".join(parse_colour_name(name) or ()).lower()
     term = header.read_as(key, name)
-    colour = ambiguous(key, term, Count(term, *INPUT_COLOURS[key].possible, share=NEARLY_ALL))
+    colour = ambiguous(key, term, CountCondition(term, *INPUT_COLOURS[key].possible, share=NEARLY_ALL))
     return present({key: colour, f"{key}_err": colour and header.find_input(f"{key}_err", *error_names(name))})
 
 
@@ -256,7 +256,7 @@ def _bare_ugriz(header: Header) -> InputTerms:
     else:
         return {}
     bands = {
-        band: ambiguous(f"mag_{band}", term, Count(term, *_USUAL_UGRI), is_read_whole=band in sure)
+        band: ambiguous(f"mag_{band}", term, CountCondition(term, *_USUAL_UGRI), is_read_whole=band in sure)
         for band, term in terms.items()
     }
     return present(bands | {"z": z_as_magnitude(header) if {"g", "r", "i"} <= terms.keys() else ABSENT})
@@ -358,7 +358,7 @@ def _doubting_bare_letters(magnitudes: InputTerms, others: InputTerms) -> InputT
         width = 1 + abs(BANDS[parsed.band].typical_minus_r)
         middle, half_range = sum(_USUAL_ALONE) / 2, (_USUAL_ALONE[1] - _USUAL_ALONE[0]) / 2
         oddness = first((term - first(*as_this_band)) / width, (term - middle) / half_range)
-        checked[key] = ambiguous(key, term, Count(oddness, -1, 1, share=0.7))
+        checked[key] = ambiguous(key, term, CountCondition(oddness, -1, 1, share=0.7))
     return checked
 
 
@@ -509,6 +509,6 @@ def _stop_if_ab(inputs: InputTerms, key: str, ab_minus_vega: float, family: Coll
             f"with {column_option(key, f'{name} [AB]')} or {column_option(key, f'{name} [Vega]')}"
             + (f", which holds for {' and '.join(family)} too." if family else ".")
         )
-        yield Stop((Count(colour, -math.inf, bluest, share=0.75),), message, colour)
+        yield Stop((CountCondition(colour, -math.inf, bluest, share=0.75),), message, colour)
         if not is_conditional(inputs[f"{kind}_{bluer}"]):
             break

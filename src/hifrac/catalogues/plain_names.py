@@ -15,7 +15,7 @@ from hifrac.catalogues.header import Header, ambiguous, error_names, input_for_u
 from hifrac.catalogues.quantities import INPUTS, NEARLY_ALL, QUANTITIES, column_option, distance_of, redshift_of
 from hifrac.catalogues.terms import (
     ABSENT,
-    Count,
+    CountCondition,
     InputTerms,
     Term,
     TextMatch,
@@ -166,7 +166,7 @@ def z_as_magnitude(header: Header) -> Term:
             return header.read_as("mag_z", name) if _declares_magnitudes(header, name) else ABSENT
         if header.is_vector(name):
             return ABSENT
-        usual = Count(header.cells(name), *_Z_AS_MAGNITUDE)
+        usual = CountCondition(header.cells(name), *_Z_AS_MAGNITUDE)
         # One such cell among redshifts is only a bad row.
         return ambiguous("mag_z", header.cells(name), usual, possible=_Z_AS_MAGNITUDE, fewest=2)
 
@@ -245,17 +245,17 @@ def _diameter(header: Header, name: str, inputs: InputTerms) -> InputTerms:
     return diameter
 
 
-def _has_normal_brightness(diameter_arcsec: Term, inputs: InputTerms) -> Count:
+def _has_normal_brightness(diameter_arcsec: Term, inputs: InputTerms) -> CountCondition:
     """Return the test that most rows have a normal mean surface brightness in B within this diameter."""
     as_b = (
         inputs.get(f"mag_{band}", ABSENT) + (BANDS["b"].typical_minus_r - BANDS[band].typical_minus_r)
         for band in "bgvrizk"
     )
     brightness = first(*as_b) + log10(diameter_arcsec) * 5 + 2.5 * math.log10(math.pi / 4)
-    return Count(brightness, *_BRIGHTNESS_WITHIN_D25, share=0.6)
+    return CountCondition(brightness, *_BRIGHTNESS_WITHIN_D25, share=0.6)
 
 
-def _tests_of_units(size: Term, inputs: InputTerms) -> dict[str, Count]:
+def _tests_of_units(size: Term, inputs: InputTerms) -> dict[str, CountCondition]:
     """Return, for each unit that a diameter may have, the test that it suits the magnitudes."""
     distance_mpc = first(distance_of(inputs), formula(luminosity_distance_mpc, "{}", redshift_of(inputs)))
     in_arcsec = {"arcmin": size * 60, "arcsec": size, "kpc": size / formula(kpc_per_arcsec, "{}", distance_mpc, 0)}
@@ -288,7 +288,7 @@ def _hubble_type(header: Header, inputs: InputTerms) -> Term:
     # A bare T is a type only among the other columns of such catalogues.
     has_their_columns = inputs.keys() & {"mag_b", "absmag_b", "d25_arcsec", "d25_kpc"}
     bare = header.find_input("t_type", "T") if has_their_columns else ABSENT
-    bare = ambiguous("t_type", bare, Count(bare, *QUANTITIES["t_type"].possible, share=NEARLY_ALL))
+    bare = ambiguous("t_type", bare, CountCondition(bare, *QUANTITIES["t_type"].possible, share=NEARLY_ALL))
     words = [hubble_types_in_words(name) for name in _text_columns(header, *_TYPES_IN_WORDS)]
     for name in _text_columns(header, "type"):
         types = hubble_types_in_words(name)
@@ -314,7 +314,7 @@ def object_classes(header: Header) -> InputTerms:
             term = object_classes_in(header.cells(name), alias, has_codes)
             if has_codes and alias != "specclass":
                 is_code = formula(_is_sdss_type, "{}", header.cells(name), spreads=False)
-                tests = any_row(header.cells(name), 5.5, 6.5), Count(is_code, 0, share=NEARLY_ALL).negated()
+                tests = any_row(header.cells(name), 5.5, 6.5), CountCondition(is_code, 0, share=NEARLY_ALL).negated()
                 term = doubted(term, tests, f"6 is SDSS's code for a star, but {name} has other numbers too", name)
             classes.append(term)
     extendedness = coded_classes(header.find("refExtendedness", "i_extendedness_value"), EXTENDEDNESS_CODES)

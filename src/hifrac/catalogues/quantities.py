@@ -302,7 +302,7 @@ APERTURE = "aperture"  # each row's place in APERTURES
 DISTANCE_CONFLICT = "distance_conflict"  # 1 where a distance that is not taken on trust contradicts the redshift
 EVOLUTION = "evolution"  # the power of 1 + z that the user set
 NO_ENVIRONMENT = "no_environment"  # 1 to ignore the surroundings
-HI_IS_PLACED = "hi_is_placed"  # 1 where HI masses that state no distance are at ours already, as after a match
+HI_IS_AT_OUR_DISTANCE = "hi_is_placed"  # 1 where HI masses that state no distance are at ours already, as after a match
 
 
 def redshift_of(inputs: InputTerms) -> Term:

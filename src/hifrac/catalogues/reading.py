@@ -48,7 +48,7 @@ from hifrac.catalogues.quantities import (
     DISTANCE_CONFLICT,
     EVOLUTION,
     HI_INPUTS,
-    HI_IS_PLACED,
+    HI_IS_AT_OUR_DISTANCE,
     INPUTS,
     NO_ENVIRONMENT,
     PHOTOMETRY,
@@ -113,7 +113,7 @@ class ColumnReading:
         parts = [f"{survey} conventions" for survey in self.surveys]
         for key, term in self.terms:
             text = label_in_words(key, term) if key in (PHOTOMETRY, APERTURE) else str(term)
-            if not key.endswith(("_err", HI_IS_PLACED)):
+            if not key.endswith(("_err", HI_IS_AT_OUR_DISTANCE)):
                 parts.append(
                     key if text == key else f"{key} = {text}" + " in any row where it fits" * (key in self.unseen)
                 )
@@ -164,8 +164,9 @@ def read_columns(
 ) -> ColumnReading:
     """Return how to read `source`, or raise an error that says what is wrong with it.
 
-    `raw` columns are read as they stand, under "column:NAME". `need` holds any of "prediction", "position",
-    "distance", "hi" and "optional hi". Without either of the last two, no HI column stops the run.
+    `raw` columns are read as they stand, under "column:NAME". `need` says what the table must give, as any of
+    "prediction" (a luminosity or a stellar mass), "position", "distance", "hi" and "optional hi". Without either of the
+    last two, no HI column stops the run.
     """
     file = users_file(options)
     has_several_rows = len(source.sample) > 1
@@ -449,6 +450,6 @@ def _model_settings(options: ReadingOptions, is_matched: bool) -> InputTerms:
         {
             NO_ENVIRONMENT: ABSENT if options.get("environment", True) else Constant(1),
             EVOLUTION: ABSENT if evolution is None else Constant(evolution),
-            HI_IS_PLACED: Constant(1) if is_matched else ABSENT,
+            HI_IS_AT_OUR_DISTANCE: Constant(1) if is_matched else ABSENT,
         }
     )

@@ -1,7 +1,17 @@
 """Recognise the catalogues in a table by their distinctive columns, and settle which column supplies each input.
 
-Every way of finding columns gives a layer of inputs. From the highest precedence to the lowest they are: a match's HI,
-the known catalogues, SDSS's names, our own names, names in wide use, and last the ambiguous names.
+Each way of finding columns gives a layer, which is a term for each input that it finds. An input comes from the first
+of these layers that has it:
+
+1. the HI that `match` wrote;
+2. the known catalogues, in their order of precedence, and then SDSS's names;
+3. our own names, and then positions;
+4. names in wide use, bands named with their system (`g_hsc`), and the class of object;
+5. ambiguous names, such as `v` and `Dis`;
+6. whatever can be told only beside the rest: further bands, a bare `z` as a magnitude, and shapes and types.
+
+Magnitudes must all be in one photometric system. So one layer, the leader, sets the system and the aperture, and the
+others keep only the magnitudes that are compatible with it.
 """
 
 from collections.abc import Sequence
@@ -61,33 +71,43 @@ def recognise(header: Header, catalogue_names: Sequence[str], asked_system: Term
     catalogues = {name: {PHOTOMETRY: SDSS} | layer for name, layer in layers.items() if without_labels(layer)}
     claimed = {column for layer in catalogues.values() for term in layer.values() for column in term.columns()}
 
+    def unclaimed(layer: InputTerms) -> InputTerms:
+        return _not_claimed(header, layer, catalogues, claimed)
+
     # Johnson's R would pass for SDSS's r, so its columns are read first, and then hidden.
     johnson = [name for name in johnson_columns(header) if name not in claimed]
-    named_systems = layers_of_named_systems(header, johnson)
+    named_systems = [*map(unclaimed, layers_of_named_systems(header, johnson))]
     for name in johnson:
         header.hide(name)
-    known_layers = [*catalogues.values(), catalogue_inputs(header, files[_ALWAYS_READ])]
-    plain_layers = [own_names(header), ugriz_by_short_names(header) | common_aliases(header), *named_systems]
-    plain_layers = [_not_claimed(header, layer, catalogues, claimed) for layer in plain_layers]
+    sdss = catalogue_inputs(header, files[_ALWAYS_READ])
+    own = unclaimed(own_names(header))
+    aliases = unclaimed(ugriz_by_short_names(header) | common_aliases(header))
 
-    leader = leading_layer([*known_layers, *plain_layers], asked_system)
+    leader = leading_layer([*catalogues.values(), sdss, own, aliases, *named_systems], asked_system)
     labels = {key: leader[key] for key in (PHOTOMETRY, APERTURE) if key in leader}
-    known_layers = [compatible_part(layer, leader, asked_system) for layer in known_layers]
-    plain_layers = [compatible_part(layer, leader, asked_system) for layer in plain_layers]
-    on_our_scale = _merged(matched_hi(header), *known_layers)
-    inputs = _merged(on_our_scale, plain_layers[0], positions(header), *plain_layers[1:], object_classes(header))
+
+    def compatible(layer: InputTerms) -> InputTerms:
+        return compatible_part(layer, leader, asked_system)
+
+    supplied = {name: compatible(layer) for name, layer in catalogues.items()}
+    own, aliases, *named_systems = map(compatible, [own, aliases, *named_systems])
+    on_our_scale = _merged(matched_hi(header), *supplied.values(), compatible(sdss))
+    inputs = _merged(on_our_scale, own, positions(header), aliases, *named_systems, object_classes(header))
 
     # A catalogue that gives stellar masses has its own distances, and many columns that only look like inputs.
     if not any("log_mstar" in layer for layer in catalogues.values()):
         inputs = _merged(inputs, ambiguous_names(header, inputs))
     # A catalogue with an aperture of its own has said which of its bands to read.
     if labels.get(APERTURE, aperture("unmeasured")) == aperture("unmeasured"):
-        inputs = compatible_part(further_bands(header, inputs, [*johnson, *claimed]), leader, asked_system) | inputs
-    bare_z = _not_claimed(header, present({"mag_z": z_as_magnitude(header)}), catalogues, claimed)
-    inputs = shapes_and_types(header, inputs) | compatible_part(bare_z, leader, asked_system) | inputs
-    return Recognised(
-        inputs, labels, dict(zip(catalogues, known_layers, strict=False)), on_our_scale, plain_layers, johnson
-    )
+        inputs = _with_gaps_filled(inputs, compatible(further_bands(header, inputs, [*johnson, *claimed])))
+    bare_z = compatible(unclaimed(present({"mag_z": z_as_magnitude(header)})))
+    inputs = _with_gaps_filled(inputs, shapes_and_types(header, inputs) | bare_z)
+    return Recognised(inputs, labels, supplied, on_our_scale, [own, aliases, *named_systems], johnson)
+
+
+def _with_gaps_filled(inputs: InputTerms, layer: InputTerms) -> InputTerms:
+    """Return the inputs, with the layer's term for each one that they lack."""
+    return layer | inputs
 
 
 def _merged(*layers: InputTerms) -> InputTerms:

@@ -194,10 +194,11 @@ class Formula(Term):
         return f"({text})" if (is_sum and binds_tightly) or (is_choice and self.template != "{}") else text
 
 
-class Count(NamedTuple):
-    """A test on a whole table: at least `share` of a term's values, and `fewest` rows, lie strictly between the bounds.
+class CountCondition(NamedTuple):
+    """The condition that at least `share` of a term's values, and `fewest` rows, lie strictly between the bounds.
 
-    A count never chooses a meaning. It only says whether to stop the run. Blank and bad cells are not counted.
+    For example, `CountCondition(redshift, low=12, share=0.9)` holds if nine tenths of the redshifts are over 12, as
+    velocities would be. It never chooses a meaning, and only says whether to stop. Blank and bad cells are not counted.
     """
 
     term: Term
@@ -207,25 +208,25 @@ class Count(NamedTuple):
     fewest: int = 1
     is_negated: bool = False
 
-    def negated(self) -> "Count":
-        """Return the test that passes exactly when this one fails."""
+    def negated(self) -> "CountCondition":
+        """Return the condition that holds exactly when this one does not."""
         return self._replace(is_negated=not self.is_negated)
 
 
-def any_row(term: Term, above: float = -np.inf, below: float = np.inf) -> Count:
-    """Return the test that some row has a value between the bounds."""
-    return Count(term, above, below, share=0)
+def any_row(term: Term, above: float = -np.inf, below: float = np.inf) -> CountCondition:
+    """Return the condition that some row has a value between the bounds."""
+    return CountCondition(term, above, below, share=0)
 
 
 @dataclass(frozen=True)
 class Doubted(Term):
-    """A term that stops the run if it comes to be used, and the table passes all of `tests`. No tests means always.
+    """A term that stops the run if it comes to be used, and all its `conditions` hold. None means always.
 
     `problem` says what is wrong, and `column` is what the user should give to `columns=` to settle it.
     """
 
     term: Term
-    tests: tuple[Count, ...]
+    conditions: tuple[CountCondition, ...]
     problem: str
     column: str = "NAME"
 
@@ -240,7 +241,7 @@ class Doubted(Term):
         return str(self.term)
 
 
-def doubted(term: Term, tests: tuple[Count, ...], problem: str, column: str = "NAME") -> Term:
+def doubted(term: Term, tests: tuple[CountCondition, ...], problem: str, column: str = "NAME") -> Term:
     """Return a `Doubted` term, or the term itself if the table lacks what it or a test needs."""
     return Doubted(term, tests, problem, column) if term and all(test.term for test in tests) else term
 
@@ -257,7 +258,7 @@ def doubts_of(term: Term) -> list[Doubted]:
 
 def is_unreadable(term: Term) -> bool:
     """Return whether the header alone rules this term out."""
-    return any(not doubt.tests for doubt in doubts_of(term))
+    return any(not doubt.conditions for doubt in doubts_of(term))
 
 
 def formula(function: Callable[..., Any], template: str, *operands: Term | float, spreads: bool = True) -> Term:

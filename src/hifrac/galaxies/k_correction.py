@@ -5,9 +5,10 @@ coefficients. Its AB magnitude through filter f at redshift z is linear in them:
 
     m_f(z) = μ_f(z) + A_f(z) · c + distance modulus + M_r,    c ~ N(0, I).
 
-So all its magnitudes are jointly Gaussian, and the estimate of the rest-frame ones is a linear function of those that
-were observed. `conversion` works out the matrix of that function, and `photometry.py` applies it to a catalogue's rows.
-The means μ and the loadings A are tabulated at knots of redshift. `python scripts/fit_spectra.py` fits them.
+Here μ_f + A_f · c is the usual K-correction K_rf(z) from rest-frame r to f, with its factor of 1 + z for the bandwidth.
+So all a galaxy's magnitudes are jointly Gaussian, and the estimate of the rest-frame ones is a linear function of those
+that were observed. `conversion` works out the matrix of that function, and `photometry.py` applies it to a catalogue's
+rows. The means μ and the loadings A are tabulated at knots of redshift. `python scripts/fit_spectra.py` fits them.
 
 The matrix depends on a row's filters, aperture and knot, and on which bands it has, but not on its magnitudes. Each
 combination of those is a "case". The shapes of arrays are given in these terms:
@@ -16,7 +17,7 @@ combination of those is a "case". The shapes of arrays are given in these terms:
     2              the knots below and above a case's redshifts
     observables    the magnitudes and colours that the catalogue has
     quantities     those in `REST_FRAME`
-    1 + terms      a mean, and then a loading for each coefficient in c
+    1 + loadings   a mean, and then a loading for each coefficient in c
 """
 
 import json
@@ -42,8 +43,9 @@ REST_FRAME = ("absmag_r", *COLOURS)
 ABSMAG_R, U_R, G_R = map(REST_FRAME.index, ("absmag_r", "u_r", "g_r"))
 # Their errors in the training surveys, in magnitudes, which the models have learnt as scatter.
 USUAL_ERRORS_MAG = np.array([0.05, *(colour.usual_error for colour in COLOURS.values())])
-# The mean change in log M_HI for an error of 1 mag in each, if it moves the luminosity and all the colours together.
-# These are round figures, which serve only to turn errors of the reddening and the redshift into errors of the mass.
+# Δlog M_HI ≈ −0.25 ΔM_r − 2.5 Δ(g−r), in which g−r stands for all the colours, since dust and redshift move them
+# together. These round figures only turn errors of reddening and redshift into errors of mass. `features.py` has two
+# like them, for errors of distance and of the stated luminosity. None of the three shifts a prediction's mean.
 MASS_DEX_PER_MAG = np.array([{"absmag_r": -0.25, "g_r": -2.5}.get(name, 0) for name in REST_FRAME])
 
 # The prior variance of a galaxy's overall brightness, in mag². It is large enough to be flat.
@@ -54,7 +56,7 @@ FURTHER_COLOUR_SHARE = 0.4
 # Each colour is taken to vary by at least this much when all the others are fixed.
 SMALLEST_DETAIL_MAG = 0.012
 # Where several colours would do, g−r is favoured by this factor, since the models know it best.
-_COLOUR_HANDICAPS = np.array([0.3 if name == "g_r" else 1 for name in COLOURS])
+_COLOUR_RATIO_FACTORS = np.array([0.3 if name == "g_r" else 1 for name in COLOURS])
 # At one g−r, catalogues' u−r differ from SDSS's by this much. So may a rest-frame u that comes from other bands.
 U_CALIBRATION_MAG = 0.1
 # An error of conversion under this share of the usual error adds nothing to the scatter that a model has learnt.
@@ -92,13 +94,13 @@ class Aperture:
 class Spectra:
     """The model of galaxy spectra, and each catalogue's aperture."""
 
-    # μ and A for each filter curve, shaped (knots, 1 + terms).
+    # μ and A for each filter curve, shaped (knots, 1 + loadings).
     magnitudes: dict[str, np.ndarray]
     apertures: dict[str, Aperture]
 
     @cached_property
     def sdss_model(self) -> np.ndarray:
-        """μ and A of the REST_FRAME quantities as SDSS would see them at each knot: (knots, quantities, 1 + terms)."""
+        """μ and A of the REST_FRAME quantities as SDSS sees them at each knot: (knots, quantities, 1 + loadings)."""
 
         def sdss_magnitude(band: str) -> np.ndarray:
             table = self.magnitudes[USUAL_FILTERS[band].curve].astype(float)
@@ -280,7 +282,7 @@ def _independent_observables(observables: Sequence[Observable], has_observable: 
 def _observable_model(
     spectra: Spectra, observables: Sequence[Observable], system: np.ndarray, knots: np.ndarray
 ) -> np.ndarray:
-    """Return μ and A of the observables, on the catalogue's own scale: (cases, 2, observables, 1 + terms)."""
+    """Return μ and A of the observables, on the catalogue's own scale: (cases, 2, observables, 1 + loadings)."""
     model = np.zeros((*knots.shape, len(observables), spectra.sdss_model.shape[-1]))
     for system_index in np.unique(system):
         filters = list(SYSTEMS.values())[system_index]
@@ -322,9 +324,9 @@ def _posterior(
 
     Parameters
     ----------
-    observable_model : (cases, 2, observables, 1 + terms)
+    observable_model : (cases, 2, observables, 1 + loadings)
         μ and A.
-    quantity_model : (cases, 2, quantities, 1 + terms)
+    quantity_model : (cases, 2, quantities, 1 + loadings)
         ν and B.
     noise_variance : (observables,)
         The diagonal of N.
@@ -360,8 +362,9 @@ def _measured_colours(
 
     A network takes its colours as separate evidence, so one that only follows from the others must stay unknown.
     Colours are therefore chosen one at a time, up to `most_colours`. Each one's posterior variance is compared with
-    its prior variance given the colours chosen so far, and that with the least ratio is next. It qualifies if the
-    ratio is small, or if it is known to better than its usual error.
+    its prior variance given the colours chosen so far, and that with the least ratio is next. For this choice
+    g−r's ratio is scaled down. A colour qualifies if its ratio is under FIRST_COLOUR_SHARE, or FURTHER_COLOUR_SHARE
+    after the first, or if it is known to better than its usual error.
     """
     n_cases, n_colours = posterior_variance.shape
     case = np.arange(n_cases)
@@ -372,7 +375,7 @@ def _measured_colours(
         prior_variance = np.maximum(covariance.diagonal(axis1=1, axis2=2), 1e-12)  # A chosen colour has none left.
         ratio = posterior_variance / prior_variance
         qualifies = ~is_chosen & (is_precise | (ratio < (FURTHER_COLOUR_SHARE if step else FIRST_COLOUR_SHARE)))
-        best = np.where(qualifies, ratio * _COLOUR_HANDICAPS, np.inf).argmin(axis=1)
+        best = np.where(qualifies, ratio * _COLOUR_RATIO_FACTORS, np.inf).argmin(axis=1)
         is_taken = (step < most_colours) & qualifies[case, best]
         is_chosen[case, best] |= is_taken
         # Condition the prior on the new colour k: C ← C − C_k C_kᵀ / C_kk.

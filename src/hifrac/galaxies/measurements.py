@@ -92,6 +92,8 @@ class Measurements:
     # These give the luminosity, where `magnitudes` suit the colours but miss some of the light.
     total_magnitudes: Mapping[str, Measured] = field(default_factory=dict)
     absolute_magnitudes: Mapping[str, Measured] = field(default_factory=dict)
+    # These are dereddened already. They are in the observed frame, unless all of a row's magnitudes are absolute. One
+    # that merely repeats the difference of its two magnitudes is ignored.
     colours: Mapping[str, Measured] = field(default_factory=dict)
     # The Milky Way's dust: the extinction in each band, and the reddening E(B−V).
     extinctions: Mapping[str, Measured] = field(default_factory=dict)

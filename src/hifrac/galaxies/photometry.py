@@ -158,6 +158,7 @@ def rest_frame_photometry(
     is_measured = dict(zip(REST_FRAME, conversion.is_measured.sum(axis=0) > 0, strict=True))
     conversion_errors = zip(REST_FRAME, conversion.errors_mag.T, strict=True)
     ebv_error = observed.ebv.error
+    # That is, E(B−V) is over OBSCURED_EBV and came from our map, since a stated one has no error.
     is_obscured = or_else(ebv_error, 0) > DUST_MAP_RELATIVE_ERROR * OBSCURED_EBV
     aperture_error_dex = conversion.aperture_error_dex.astype(np.float32)
     return Photometry(

@@ -1,11 +1,13 @@
 """The one likelihood, for HI measurements, upper limits, and catalogues that list only detections.
 
-A model gives each galaxy a density over y = log10 M_HI, which is a mixture of Gaussians:
+A model gives a galaxy with features x a density over y = log10 M_HI. It is a mixture of Gaussians, whose weights w,
+means μ and widths σ all depend on x:
 
-    p(y) = Σ_k w_k N(y; μ_k, σ_k²).
+    p(y | x) = Σ_k w_k N(y; μ_k, σ_k²).
 
 A survey detects a galaxy of mass y with the probability Φ((y − t) / s), where t is the `threshold` at that galaxy's
-distance and s is its `softness`. Distance enters the likelihood only through t. Integrated over p, the chance is
+distance and s is its `softness`. They come from a stated limit or from `galaxies.line.detectable_mass`, and the
+survey's selection enters through them alone. Integrated over p, the chance is
 
     P = Σ_k w_k Φ((μ_k − t) / √(σ_k² + s²)).
 

@@ -4,11 +4,17 @@ The aim is to find the centres c_f and the minutes on source t_f that maximise t
 
     N = Σ_g P_g(τ_g),   where   τ_g = Σ_f w_g(c_f) t_f,
 
-while the fields' clock times, each with its own overhead, sum to no more than the budget, and each t_f lies within
-the limits for a field. P_g is galaxy g's chance of detection after τ_g minutes on axis, and w_g is the square of the
-primary beam's gain at that galaxy. `mosaics.py` evaluates N, and improves a set of fields by small steps. It tabulates
-P_g only up to the longest time allowed for one field, so the search gives no credit for overlapping fields that take a
-galaxy deeper than that. The chances that are reported have no such cap.
+while Σ_f [(1 + overhead_fraction) t_f + overhead_minutes] is within the budget, and each t_f is within the limits for a
+field. w_g is the square of the primary beam's gain at galaxy g. Its chance of detection after τ minutes on axis is
+
+    P_g(τ) = ∫ p_g(y) Φ((y − y_g(τ)) / s_g) dy,
+
+where p_g is its distribution of y = log10 M_HI. The threshold y_g is the mass that reaches the required S/N in noise
+that falls as 1/√τ. It and its softness s_g come from `galaxies.line.detectable_mass`.
+
+`mosaics.py` evaluates N, and improves a set of fields by small steps. It tabulates P_g only up to the longest time
+allowed for one field, so the search gives no credit for overlapping fields that take a galaxy deeper than that. The
+chances that are reported have no such cap.
 
 N has many local maxima, so the search is a heuristic. It gives time a price λ, in detections a second, which acts as a
 Lagrange multiplier: a field is worth having if it adds more than λ for each second that it takes, and at the best
@@ -226,7 +232,11 @@ class FieldChooser:
         )
 
     def detections_at_random(self, budgets_hours: np.ndarray) -> np.ndarray:
-        """Return for each budget the detections to expect of fields on random galaxies, all with the best one time."""
+        """Return for each budget the detections to expect of fields on random galaxies, all with the best one time.
+
+        There are no more fields than galaxies, or than memory allows. So a short time may leave some of a large budget
+        unspent, and then a longer one usually wins.
+        """
         optimiser = self._optimiser
         positions = optimiser.curves.positions
         min_minutes, max_minutes = self._request.field_time_limits(self._dec)

@@ -1,8 +1,8 @@
 """An array's fields: how much of each pointing's time counts for each galaxy in its primary beam.
 
-The noise at a galaxy goes as 1 / (gain × √time), and a mosaic combines its pointings by inverse variance. So a minute
-on a field is worth w = gain² minutes on axis, and the minutes from overlapping fields add: a galaxy g gets
-τ_g = Σ_f w_fg t_f on axis. Here w is called the beam weight.
+The gain is the primary beam's response in power, which is 1 on axis. The noise at a galaxy goes as 1 / (gain × √time),
+and a mosaic combines its pointings by inverse variance. So a minute on a field is worth w = gain² minutes on axis, and
+the minutes from overlapping fields add: a galaxy g gets τ_g = Σ_f w_fg t_f on axis. Here w is called the beam weight.
 
 `Fields` is a set of pointings, and `FieldAssignment` says what they give each galaxy. `TargetPositions` finds the beam
 weights. Directions are unit vectors and angles are chords of the unit sphere, so RA 0 and the poles need no care.

@@ -120,7 +120,8 @@ class Telescope(Instrument):
     overhead_fraction: Annotated[float, Field(ge=0, le=10)] = 0.0  # of the time spent integrating
     min_minutes: _Minutes = 1.0
     max_minutes: _Minutes = 120.0  # on one target, or in one track of a field
-    max_field_minutes: _Minutes = MAX_MINUTES  # over all of a field's tracks
+    # A field may take many tracks, or visits, and pays `overhead_minutes` once. This alone limits its time in a plan.
+    max_field_minutes: _Minutes = MAX_MINUTES
     source_list: Literal["gbt", "vla"] | None = None  # the format that a report includes
 
     @model_validator(mode="after")

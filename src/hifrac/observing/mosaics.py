@@ -203,7 +203,10 @@ class MosaicOptimiser:
 
 
 def _step_times(minutes: np.ndarray, marginal_rates: np.ndarray, price: float, step_size: float) -> np.ndarray:
-    """Return each time multiplied by √(marginal rate / price), kept within `MAX_TIME_FACTOR`, to the `step_size`."""
+    """Return t × clip(√(r / λ), 1 / F, F)^step_size, for the marginal rate r, the price λ and F = MAX_TIME_FACTOR.
+
+    A field that gains more than the price gets more time. The root damps the step, since r itself changes with t.
+    """
     ratios = (marginal_rates + 1e-15) / (price + 1e-15)  # Both may be zero.
     return minutes * np.sqrt(ratios).clip(1 / MAX_TIME_FACTOR, MAX_TIME_FACTOR) ** step_size
 

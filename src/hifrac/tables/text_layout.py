@@ -246,7 +246,18 @@ def _with_units_joined(words: list[str]) -> list[str]:
 
 
 def _find_header(rows: list[_SplitLine], separator: str) -> _SplitLine | None:
-    """Return the line with the most names, among those that come before the first typical row and fit it."""
+    """Return the line that holds the columns' names, such as the second of these:
+
+        Virgo galaxies          <- a title, which has fewer names
+        name   ra     dec
+               deg    deg       <- units
+        M87    187.7  12.4      <- the first typical row
+
+    1. Of the lines above the first typical row, take those that could be names.
+    2. Leave out rules and rows of units, unless nothing else is left.
+    3. Keep those that fit the typical row's number of cells. Of comments, only the last can be the header.
+    4. Take the one with the most names. A tie goes to one that is no comment, and then to the more familiar names.
+    """
     typical = _first_typical_row(rows)
     if typical is None:
         return None

@@ -2,7 +2,8 @@
 
 `text_layout` finds the header in the first lines, and `text_rows` splits the rows. Before any row is handed out, this
 module scans them all to settle the number of cells in a row, the decimal mark and each column's type, so that the order
-of the rows changes nothing. A clean file is scanned once, and one with odd rows or commas in numbers a few times.
+of the rows changes nothing. A clean file is scanned once, and one with odd rows or commas in numbers a few times. If
+the table is to be written as text again, no column is typed, so that every cell is kept as it was written.
 """
 
 import re
@@ -96,13 +97,14 @@ def _note_irregularities(scan: "_TextScan") -> None:
 def _column_field(scan: "_TextScan", index: int, vizier_columns: dict[str, tuple[str, ...]]) -> pa.Field:
     """Return a column's field.
 
-    A column that stays text and has a comma in a number gets the `decimal_mark` to read it with, unless that is in
-    doubt. Where no column was typed, all the others get a point.
+    A column that stays text may get a `decimal_mark`, "." or ",", with which to read its numbers later. If it gets
+    none, each cell must show its own. That is so where the mark is in doubt, and for text among typed columns.
     """
     name = scan.layout.names[index] or f"column_{index + 1}"
     kind = scan.types[index].type if scan.typed else pa.string()
     description, ucd = vizier_columns.get(name, (None, None))
-    mark = scan.decimal_marks.get(index, None if scan.typed else ".") if kind == pa.string() else None
+    mark_if_no_commas = None if scan.typed else "."
+    mark = scan.decimal_marks.get(index, mark_if_no_commas) if kind == pa.string() else None
     column_field = described_field(name, kind, description, scan.layout.units[index])
     return with_field_metadata(column_field, ucd=ucd, decimal_mark=mark)
 

@@ -189,7 +189,11 @@ class SplitRows:
 
 
 def split_rows(block: bytes, layout: Layout) -> SplitRows:
-    """Split a block from `csv_blocks` into columns, leaving out comments, empty rows and repeats of the header."""
+    """Split a block from `csv_blocks` into columns, leaving out comments, empty rows and repeats of the header.
+
+    Where cells have a separator, a line that starts with `#` but has one cell for each name is data, since an
+    identifier such as #12 may start a row.
+    """
     table, irregular = _parse_csv(block, layout)
     table = table.append_column(UNREAD_FIELD, pa.nulls(len(table), pa.string()))
     unread_shapes = Counter[UnreadShape]()

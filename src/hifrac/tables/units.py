@@ -32,6 +32,7 @@ _SPELLINGS: dict[str, dict[str, float]] = {
     "solMass": {"solmass msun msol m☉ m⊙ mo solarmass solarmasses": 1},
     "solMass/yr": {"solmass/yr solmassyr-1 msun/yr msunyr-1 msol/yr m☉/yr m⊙/yr": 1},
     "mag": {f"mag mags magnitude magnitudes {_AB_SPELLINGS} {_VEGA_SPELLINGS}": 1, "mmag": 1e-3},
+    "%": {"%": 1},
     "nanomaggy": {
         "nanomaggy nanomaggies nmgy": 1,
         "maggy maggies mgy": 1e9,
@@ -62,11 +63,11 @@ _POWER_OF_TEN = re.compile(r"(?i)\s*(?:1(?:\.0*)?e|10(?:\*\*|\^|(?=[+-])))[({]?(
 def conversion_factor(declared: str, wanted: str) -> float | None:
     """Return how many of the unit `wanted` make one of `declared`, or None if they measure different things.
 
-    `wanted` must be `LINE_FLUX` or a unit in the table of spellings.
+    `wanted` should be `LINE_FLUX` or a unit in the table of spellings, perhaps with a power of ten.
     """
     if wanted == LINE_FLUX:
         return _line_flux_factor(declared)
-    wanted_base, wanted_size = _BASE_AND_SIZE[_normalised(wanted)]
+    wanted_base, wanted_size = _look_up(wanted) or ("", 1)
     if (entry := _look_up(declared)) is None:
         return _factor_from_astropy(declared, wanted)
     declared_base, declared_size = entry
