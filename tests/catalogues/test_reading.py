@@ -34,6 +34,8 @@ C_KMS = 299_792.458
         ("r50_kpc,r50_arcsec\n2,5", {"r50_kpc": 2, "r50_arcsec": 5}),
         ("r50_arcsec\nkpc\n2", {"r50_kpc": 2}),
         ("distance [Mpc/h]\n70", {"distance_mpc": 100}),
+        ("log_mstar [log(Msun/h^2)]\n9", {"log_mstar": 9 - 2 * log10(0.7)}),
+        ("log_mstar [1e12 Msun/h]\n0.007", {"log_mstar": 10}),
         ("log_mstar,log_sfr\nMsun,Msun/yr\n1e10,0.5", {"log_mstar": 10, "log_sfr": 0.5}),
         ("log_mstar [Msun]\n9.5", {"log_mstar": 9.5}),
         ("mstar,sfr [Msun/yr]\n1e9,10", {"log_mstar": 9, "log_sfr": 1}),

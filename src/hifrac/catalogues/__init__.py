@@ -27,6 +27,10 @@ plain name
     A column's name that belongs to no known catalogue. A column that a known catalogue uses is "claimed".
 mark
     A column, or a set of them, by which a catalogue is recognised.
+bare name
+    A band's letter alone, such as `r`, which may mean other things too.
+rival
+    A term that lost to another for the same input, and must agree with it.
 label
     The photometric system or the aperture of a table's magnitudes.
 setting

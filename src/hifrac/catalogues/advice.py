@@ -27,8 +27,8 @@ from hifrac.catalogues.terms import (
     Term,
     ab_magnitude,
     any_row,
-    is_conditional,
     log10,
+    meaning_depends_on_cell,
     present,
     within,
 )
@@ -76,7 +76,9 @@ def check_needs(source: OpenCatalog, header: Header, inputs: InputTerms, need: S
 def unseen_inputs(source: OpenCatalog, inputs: InputTerms, is_whole_table: bool = False) -> frozenset[str]:
     """Return the conditional inputs that none of the first rows has, or none of all the rows."""
     first_rows = CountedRows(source.sample)
-    conditional = {key: term for key, term in inputs.items() if is_conditional(term) and not key.endswith("_err")}
+    conditional = {
+        key: term for key, term in inputs.items() if meaning_depends_on_cell(term) and not key.endswith("_err")
+    }
     return frozenset(
         key
         for key, term in conditional.items()

@@ -22,8 +22,8 @@ from hifrac.catalogues.terms import (
     any_row,
     doubts_of,
     formula,
-    is_conditional,
     is_not_a_number,
+    meaning_depends_on_cell,
 )
 from hifrac.tables.arrow import ArrowRows
 from hifrac.tables.numbers import trimmed, without_missing
@@ -56,14 +56,14 @@ def first_to_hold(stops: Sequence[Stop], source: OpenCatalog) -> str | None:
     """
     tallies = {test: _RunningCount(test) for stop in stops for test in stop.conditions}
     open_stops = [(stop, [tallies[test] for test in stop.conditions]) for stop in stops]
-    n_unread = len(source.sample) if source.n_rows is None else source.n_rows
+    n_remaining = len(source.sample) if source.n_rows is None else source.n_rows
     for rows in _chunks(source) if tallies else ():
-        n_unread -= len(rows)
+        n_remaining -= len(rows)
         counted = CountedRows(rows)
         for tally in dict.fromkeys(tally for _, its_tallies in open_stops for tally in its_tallies):
             tally.add(counted.finite_values(tally.test.term))
-        open_stops = [(stop, own) for stop, own in open_stops if all(True in t.outcomes(n_unread) for t in own)]
-        if not open_stops or all(tally.outcomes(n_unread) == {True} for tally in open_stops[0][1]):
+        open_stops = [(stop, own) for stop, own in open_stops if all(True in t.outcomes(n_remaining) for t in own)]
+        if not open_stops or all(tally.outcomes(n_remaining) == {True} for tally in open_stops[0][1]):
             break
     for stop, its_tallies in open_stops:
         if all(True in tally.outcomes(0) for tally in its_tallies):
@@ -78,7 +78,7 @@ def passes(test: CountCondition, source: OpenCatalog) -> bool:
 
 @dataclass(eq=False)
 class _RunningCount:
-    """The state of one `Count` part of the way through a table."""
+    """The state of one `CountCondition` part of the way through a table."""
 
     test: CountCondition
     n_inside: int = 0
@@ -88,10 +88,12 @@ class _RunningCount:
         self.n_inside += int(np.count_nonzero((values > self.test.low) & (values < self.test.high)))
         self.n_values += len(values)
 
-    def outcomes(self, n_unread: int) -> set[bool]:
+    def outcomes(self, n_remaining: int) -> set[bool]:
         """Return how the test would end if the unread rows were all inside its bounds, and if none were."""
-        needed = max(self.test.fewest, self.test.share * (self.n_values + n_unread))
-        return {(n_inside >= needed) != self.test.is_negated for n_inside in (self.n_inside, self.n_inside + n_unread)}
+        needed = max(self.test.fewest, self.test.share * (self.n_values + n_remaining))
+        return {
+            (n_inside >= needed) != self.test.is_negated for n_inside in (self.n_inside, self.n_inside + n_remaining)
+        }
 
 
 def _chunks(source: OpenCatalog) -> Iterator[ArrowRows]:
@@ -171,7 +173,7 @@ def column_checks(header: Header, key: str, term: Term, has_several_rows: bool) 
     may_hold_words = (
         key == "t_type"
         or any(d.column == name for d in doubts_of(term))
-        or (key == "log_mhi_limit" and is_conditional(term))
+        or (key == "log_mhi_limit" and meaning_depends_on_cell(term))
     )
     if header.is_text(name) and type(cells) is Cells and not may_hold_words:
         tests = (

@@ -191,12 +191,12 @@ def _in_another_system(
     if any(named.get(key) for key in IN_A_SYSTEM):
         rest = recognised._replace(
             inputs=without_magnitudes(recognised.inputs, bands),
-            on_our_scale=without_magnitudes(recognised.on_our_scale, bands),
+            already_converted=without_magnitudes(recognised.already_converted, bands),
         )
         unused = ", ".join(sorted(bands - named.keys()))
         return rest, [f"Not read, since they are in {shown} filters and not {wanted}: {unused}"] if unused else []
     columns = ", ".join(dict.fromkeys(name for key in sorted(bands) for name in recognised.inputs[key].columns()[:1]))
-    if bands.isdisjoint(recognised.on_our_scale):
+    if bands.isdisjoint(recognised.already_converted):
         return recognised, [f"The names {columns} suggest {shown} filters, but are read as {wanted}."]
     raise HifracError(
         f"{keyword('photometry', wanted)} contradicts the table, whose {columns} are in {shown} filters. Leave it out, "

@@ -31,10 +31,10 @@ from hifrac.catalogues.terms import (
     first,
     in_quadrature,
     inverse_square_root,
-    labelled,
     log10,
     magnitude_error,
     present,
+    printed_as,
     takes_logarithm,
     unless,
     unreadable,
@@ -384,10 +384,10 @@ def _read_source(header: Header, key: str, source: Source, file: Conventions) ->
     error = within(error, above=0) if has_bounds else error
     if "where" in source:
         is_met = _is_met(header, source["where"])
-        value = labelled(within(value, above=0, test=is_met), f"{value} where {is_met}")
+        value = printed_as(within(value, above=0, test=is_met), f"{value} where {is_met}")
     if "unless" in source:
         is_met = _is_met(header, source["unless"])
-        value = labelled(unless(value, is_met), f"{value} unless {is_met}") if is_met else value
+        value = printed_as(unless(value, is_met), f"{value} unless {is_met}") if is_met else value
     if key in MAGNITUDES and error and "largest_error" in file:
         value = within(value, below=file["largest_error"], test=first(error, Constant(0)))
     is_ab = file.get("magnitudes") == "AB" or units.magnitude_scale(unit) == "AB" or is_flux_unit(unit)
@@ -461,6 +461,8 @@ def _is_met(header: Header, test: Condition) -> Term:
             met *= has_code(name, test["is"])
         if "is_not" in test:
             met *= has_code(name, test["is_not"]) * -1 + 1
-        return labelled(met, " ".join([name, *(f"{word} {value}" for word, value in test.items() if word != "column")]))
+        return printed_as(
+            met, " ".join([name, *(f"{word} {value}" for word, value in test.items() if word != "column")])
+        )
 
     return next(map(read, header.called(test["column"])), ABSENT)

@@ -31,9 +31,9 @@ from hifrac.catalogues.terms import (
     exp10,
     first,
     formula,
-    if_between,
     is_not_a_number,
     log10,
+    meaning_if_between,
     takes_logarithm,
     unreadable,
 )
@@ -172,13 +172,13 @@ class Header:
     def in_unit(self, name: str, unit: str | None, index: int | None = None, assumed: str = "") -> Term:
         """Return a column in `unit`. One that declares no unit of its own is in `assumed`, or else in `unit`."""
         cells = self.cells(name, index)
-        declared, is_per_h = units.without_little_h(self.unit_or(name, assumed))
+        declared, h_power = units.without_little_h(self.unit_or(name, assumed))
         if unit is None or units.is_blank(declared):
             return cells * (1e-3 if declared == "mmag" else 1)
         factor = units.conversion_factor(declared, unit)
         if factor is None:
             return unreadable(f"{name} is in {self.unit_or(name, assumed)}, which does not convert to {unit}")
-        return cells * (factor * (distance_ratio(100) if is_per_h else 1))
+        return cells * (factor * distance_ratio(100) ** h_power)
 
     def unit_or(self, name: str, assumed: str) -> str:
         """Return a column's own unit, or `assumed` if it declares none."""
@@ -284,7 +284,7 @@ def _logarithm(cells: Cells, declared_unit: str, our_unit: str) -> Term:
     People label a logarithm with the unit of its argument, so a linear unit alone does not make a mass linear. Its
     cell does, since 9.5 and 3e9 cannot be confused.
     """
-    unit, is_per_h = units.without_little_h(declared_unit)
+    unit, h_power = units.without_little_h(declared_unit)
     is_named_log = bool(re.search(r"(?i)log|^lg", cells.name))
     factor = None if units.is_blank(unit) or units.is_logarithmic(unit) else units.conversion_factor(unit, our_unit)
     term: Term = cells
@@ -294,8 +294,7 @@ def _logarithm(cells: Cells, declared_unit: str, our_unit: str) -> Term:
         term = log10(cells * factor)
     elif factor or not is_named_log:
         term = formula(_log_if_linear, "{}", cells)
-    h_power = 2 if "2" in declared_unit else 1
-    return term + h_power * math.log10(distance_ratio(100)) if is_per_h else term
+    return term + h_power * math.log10(distance_ratio(100)) if h_power else term
 
 
 def _log_if_linear(mass: np.ndarray) -> np.ndarray:
@@ -314,10 +313,10 @@ def with_logarithmic_errors(header: Header, inputs: InputTerms) -> InputTerms:
         if isinstance(error, Cells) and (any(map(takes_logarithm, term.walk())) or may_be_linear):
             value = term.cells()[0]
             has_same_unit = header.unit(error.name) == header.unit(value.name) != ""
-            least_linear = (
-                _LARGEST_LOG_MASS if may_be_linear else -math.inf,
-                -1 if has_same_unit else _LARGEST_LOG_MASS,
-            )
+            value_is_linear_above = _LARGEST_LOG_MASS if may_be_linear else -math.inf
+            # An error in the value's own unit is always linear. Any other is so only if it is too large to be in dex.
+            error_is_linear_above = -1 if has_same_unit else _LARGEST_LOG_MASS
+            least_linear = value_is_linear_above, error_is_linear_above
             per_relative_error = (2.5 if key in MAGNITUDES else 1) / math.log(10)
             converted[f"{key}_err"] = formula(
                 _logarithmic_error, "error({})", error, value, *least_linear, per_relative_error, spreads=False
@@ -369,7 +368,7 @@ def ambiguous(
         return ABSENT
     name = term.columns()[0]
     quantity = INPUTS[key]
-    read = term if is_read_whole else if_between(term, *(possible or quantity.possible))
+    read = term if is_read_whole else meaning_if_between(term, *(possible or quantity.possible))
     usual = usual or CountCondition(term, *(quantity.usual or quantity.possible))
     problem = f"the name {name} has other meanings too, and its values are unusual for this one"
     return doubted(read, (CountCondition(read, share=0, fewest=fewest), usual.negated()), problem, name)

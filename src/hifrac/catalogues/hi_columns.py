@@ -30,8 +30,8 @@ from hifrac.catalogues.terms import (
     any_row,
     first,
     formula,
-    if_between,
-    labelled,
+    meaning_if_between,
+    printed_as,
     unless,
     where,
     with_cells_changed,
@@ -82,7 +82,7 @@ class Sense(Enum):
     UNSTATED = auto()
 
 
-class Mark(IntEnum):
+class FlagCell(IntEnum):
     """What one cell of a flag column holds."""
 
     YES = auto()
@@ -98,18 +98,18 @@ _LIMIT_WORD = r"(u|up|upper)[ _-]?lim(it)?|lim(it)?|ul|(non?|not|un)[ _-]?det(ec
 _DETECTED_WORD = r"det(ect(ed|ion)?)?"
 _HI_WORD = "(log10|log|lg)?(m|mass)?(hi|h1|21cm)(mass)?"
 _SPELLINGS = {
-    Mark.BLANK: "",
-    Mark.YES: r"1(\.0*)?|t|true|y|yes",
-    Mark.NO: r"0(\.0*)?|f|false|n|no",
-    Mark.LIMIT: rf"<=?|≤|u|upper|nd|{_LIMIT_WORD}",
-    Mark.DETECTED: rf"=|d|measured|{_DETECTED_WORD}",
+    FlagCell.BLANK: "",
+    FlagCell.YES: r"1(\.0*)?|t|true|y|yes",
+    FlagCell.NO: r"0(\.0*)?|f|false|n|no",
+    FlagCell.LIMIT: rf"<=?|≤|u|upper|nd|{_LIMIT_WORD}",
+    FlagCell.DETECTED: rf"=|d|measured|{_DETECTED_WORD}",
 }
 _LEAST_LOG_MASS = 5
 _BAD = math.inf
 
 
-class Verdicts(NamedTuple):
-    """The verdict on each mark that is not itself a word for a limit or a detection."""
+class IsLimitWhen(NamedTuple):
+    """Whether each kind of cell makes a mass a limit (1) or a detection (0), or is unclear. Words need no entry."""
 
     yes: float
     no: float
@@ -119,14 +119,14 @@ class Verdicts(NamedTuple):
 
 
 _BY_NAME = {
-    Sense.LIMIT: Verdicts(yes=1, no=0, blank=0, large_number=0, other=_BAD),
-    Sense.DETECTED: Verdicts(yes=0, no=1, blank=_BAD, large_number=0, other=_BAD),
-    Sense.UNSTATED: Verdicts(yes=_BAD, no=0, blank=0, large_number=_BAD, other=_BAD),
+    Sense.LIMIT: IsLimitWhen(yes=1, no=0, blank=0, large_number=0, other=_BAD),
+    Sense.DETECTED: IsLimitWhen(yes=0, no=1, blank=_BAD, large_number=0, other=_BAD),
+    Sense.UNSTATED: IsLimitWhen(yes=_BAD, no=0, blank=0, large_number=_BAD, other=_BAD),
 }
-_WORDS_ONLY = Verdicts(0, 0, 0, 0, 0)
+_WORDS_ONLY = IsLimitWhen(0, 0, 0, 0, 0)
 _BY_OPTION = {
-    "hi_upper_limit": Verdicts(yes=1, no=0, blank=0, large_number=0, other=0),
-    "hi_detected": Verdicts(yes=0, no=1, blank=1, large_number=0, other=0),
+    "hi_upper_limit": IsLimitWhen(yes=1, no=0, blank=0, large_number=0, other=0),
+    "hi_detected": IsLimitWhen(yes=0, no=1, blank=1, large_number=0, other=0),
 }
 FLAG_INPUTS = tuple(_BY_OPTION)
 
@@ -158,20 +158,20 @@ def separate_limits(
 
     limit = inputs.get("log_mhi_limit", ABSENT)
     if set(limit.columns()) & set(verdict.columns()):  # One column may hold flags or masses, by its name.
-        limit = if_between(limit, _LEAST_LOG_MASS, math.inf)
+        limit = meaning_if_between(limit, _LEAST_LOG_MASS, math.inf)
     if any(map(header.is_text, limit.columns())):
         limit = with_cells_changed(limit, has_limit_signs=True)
     if mass_name and header.is_text(mass_name) and chosen.get("log_mhi_limit") is not ABSENT:
         mass = with_cells_changed(mass, has_limit_signs=True)
         is_signed = TextMatch(mass_name, pattern=LIMIT_SIGN)
-        signed_limit = if_between(where(mass, is_signed, above=0), -math.inf, math.inf, keeps_bad_cells=True)
-        limit = first(limit, labelled(signed_limit, f"{mass} where marked <"))
+        signed_limit = meaning_if_between(where(mass, is_signed, above=0), -math.inf, math.inf, keeps_bad_cells=True)
+        limit = first(limit, printed_as(signed_limit, f"{mass} where marked <"))
         mass = unless(mass, is_signed)
     if verdict:
         marks = ", ".join(dict.fromkeys(verdict.columns()))
         measured = formula(_measured, "{}", mass, verdict, spreads=False)
-        limit = first(limit, labelled(where(mass, verdict, above=0), f"{mass} where marked by {marks}"))
-        mass = labelled(measured if is_wanted else within(measured), f"{mass} unless marked by {marks}")
+        limit = first(limit, printed_as(where(mass, verdict, above=0), f"{mass} where marked by {marks}"))
+        mass = printed_as(measured if is_wanted else within(measured), f"{mass} unless marked by {marks}")
     return inputs | {"log_mhi": mass, "log_mhi_limit": limit}, stops
 
 
@@ -208,7 +208,7 @@ def _named_like_flags(header: Header, mass_name: str) -> Iterator[tuple[str, str
 def _limiting_masses(header: Header, mass_name: str) -> Term:
     """Return a column such as `logMHI_lim`, in the rows where it is no flag. A bare `HI_lim` may be a flux."""
     terms = {
-        name: if_between(header.read_as("log_mhi_limit", name), _LEAST_LOG_MASS, math.inf)
+        name: meaning_if_between(header.read_as("log_mhi_limit", name), _LEAST_LOG_MASS, math.inf)
         for name, subject, sense in _named_like_flags(header, mass_name)
         if sense == Sense.LIMIT and re.search("m(hi|ass)|^lo?g", subject)
     }
@@ -220,21 +220,28 @@ def _marks(words: pa.Array) -> np.ndarray:
     conditions = [matches(words, f"(?i)^({spelling})$") for spelling in _SPELLINGS.values()]
     numbers = parse_numbers(pc.replace_substring(pc.utf8_ltrim(words, "<=≤ "), ",", "."))
     is_large = np.isfinite(numbers) & (abs(numbers) > _LEAST_LOG_MASS)
-    return np.select([*conditions, is_large], [*_SPELLINGS, Mark.LARGE_NUMBER], Mark.OTHER)
+    return np.select([*conditions, is_large], [*_SPELLINGS, FlagCell.LARGE_NUMBER], FlagCell.OTHER)
 
 
-def _verdict(name: str, verdicts: Verdicts) -> Term:
+def _verdict(name: str, verdicts: IsLimitWhen) -> Term:
     return formula(_apply_verdicts, "{}", Words(name, translate=_marks), *verdicts, spreads=False)
 
 
 def _apply_verdicts(marks: np.ndarray, *verdicts: np.ndarray) -> np.ndarray:
     yes, no, blank, large_number, other = verdicts
-    by_mark: dict[Mark, Any] = {Mark.LIMIT: 1, Mark.DETECTED: 0, Mark.YES: yes, Mark.NO: no, Mark.BLANK: blank}
-    by_mark[Mark.LARGE_NUMBER] = large_number
+    by_mark: dict[FlagCell, Any] = {
+        FlagCell.LIMIT: 1,
+        FlagCell.DETECTED: 0,
+        FlagCell.YES: yes,
+        FlagCell.NO: no,
+        FlagCell.BLANK: blank,
+    }
+    by_mark[FlagCell.LARGE_NUMBER] = large_number
     return np.select([marks == mark for mark in by_mark], [*by_mark.values()], other)
 
 
-def _has_mark(name: str, lowest: Mark, highest: Mark) -> CountCondition:
+def _has_cell_of_kind(name: str, lowest: FlagCell, highest: FlagCell) -> CountCondition:
+    """Return the condition that some cell is of a kind from `lowest` to `highest`, in the order of `FlagCell`."""
     return any_row(Words(name, translate=_marks), lowest - 0.5, highest + 0.5)
 
 
@@ -245,31 +252,36 @@ def _verdict_by_name(header: Header, mass: Term, is_wanted: bool) -> tuple[Term,
         return TextMatch(f"l_{mass_name}", pattern="[<≤]"), []
     flags = list(_named_like_flags(header, mass_name))
     stated = [name for name, _, sense in flags if sense != Sense.UNSTATED]
-    no_stated_flag_is_used = [_has_mark(name, Mark.YES, Mark.DETECTED).negated() for name in stated]
+    no_stated_flag_is_used = [_has_cell_of_kind(name, FlagCell.YES, FlagCell.DETECTED).negated() for name in stated]
     verdict: Term = ABSENT
     stops = []
     for name, subject, sense in flags:
         as_named = _verdict(name, _BY_NAME[sense])
-        is_stray = formula(_is_stray, "{}", as_named, with_cells_changed(mass, has_limit_signs=True), spreads=False)
-        many_strays = [
-            [CountCondition(is_stray, 0, share=1 - NEARLY_ALL, fewest=2)],
-            [CountCondition(is_stray, 0, share=1)],
+        is_unclear = formula(
+            _has_mass_but_unclear_flag, "{}", as_named, with_cells_changed(mass, has_limit_signs=True), spreads=False
+        )
+        many_unclear = [
+            [CountCondition(is_unclear, 0, share=1 - NEARLY_ALL, fewest=2)],
+            [CountCondition(is_unclear, 0, share=1)],
         ]
         if sense != Sense.UNSTATED:
-            cases = many_strays
+            cases = many_unclear
         elif subject and not stated:
-            cases = [*many_strays, [any_row(is_stray, 0), _has_mark(name, Mark.LIMIT, Mark.LIMIT).negated()]]
+            cases = [
+                *many_unclear,
+                [any_row(is_unclear, 0), _has_cell_of_kind(name, FlagCell.LIMIT, FlagCell.LIMIT).negated()],
+            ]
         else:
             # Beside a plainer flag, only this one's words count. A bare `flag` that is never 1 is about something else.
             as_named = _verdict(name, _WORDS_ONLY) if is_wanted else as_named
-            may_be_about_hi = [] if subject else [_has_mark(name, Mark.YES, Mark.YES)]
-            cases = [[any_row(is_stray, 0), *may_be_about_hi, *no_stated_flag_is_used]]
+            may_be_about_hi = [] if subject else [_has_cell_of_kind(name, FlagCell.YES, FlagCell.YES)]
+            cases = [[any_row(is_unclear, 0), *may_be_about_hi, *no_stated_flag_is_used]]
         verdict = _either(verdict, as_named)
         stops += [Stop(tuple(tests), _unclear_flag(name, mass_name)) for tests in cases]
     return verdict, stops
 
 
-def _is_stray(verdict: np.ndarray, mass: np.ndarray) -> np.ndarray:
+def _has_mass_but_unclear_flag(verdict: np.ndarray, mass: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(mass), np.isinf(verdict), np.nan)
 
 
@@ -309,10 +321,10 @@ def _verdict_by_option(flags_named: InputTerms) -> tuple[Term, list[Stop]]:
         elif isinstance(flag, Cells):
             verdicts.append(_verdict(flag.name, _BY_OPTION[key]))
         if key == "hi_upper_limit" and type(flag) is Cells:
-            has_codes = _has_mark(flag.name, Mark.LARGE_NUMBER, Mark.OTHER)
+            has_codes = _has_cell_of_kind(flag.name, FlagCell.LARGE_NUMBER, FlagCell.OTHER)
             message = (
                 f"The column {flag.name} is never 1 or true, but has other codes. List those that mark the limits, as "
                 f"in {column_option(key, f'{flag.name}==2,3')}"
             )
-            stops.append(Stop((has_codes, _has_mark(flag.name, Mark.YES, Mark.YES).negated()), message))
+            stops.append(Stop((has_codes, _has_cell_of_kind(flag.name, FlagCell.YES, FlagCell.YES).negated()), message))
     return first(*verdicts), stops

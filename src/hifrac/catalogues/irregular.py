@@ -28,11 +28,11 @@ from hifrac.catalogues.terms import (
     exp10,
     first,
     formula,
-    if_between,
     in_quadrature,
-    labelled,
     log10,
     magnitude_error,
+    meaning_if_between,
+    printed_as,
     unless,
     where,
     with_cells_changed,
@@ -63,7 +63,7 @@ def _in_range(header: Header, name: str, low: float, high: float) -> Term:
     """For `imag` and `iMAG`, which differ only in case. If that is lost, each row takes the cell that is in range."""
     if name in header.names:
         return header.cells(name)
-    return first(*(if_between(header.cells(other), low, high) for other in header.called(name)))
+    return first(*(meaning_if_between(header.cells(other), low, high) for other in header.called(name)))
 
 
 def _marked(header: Header, name: str, pattern: str) -> Term:
@@ -87,7 +87,7 @@ def _hi_mass_distance(distance_mpc: Term, redshift: Term) -> Term:
 def _hi_from_magnitude(hi_mag: Term, distance_mpc: Term, redshift: Term) -> InputTerms:
     """Return the HI mass for the RC3's m21 = 17.4 − 2.5 log10(S / Jy km/s), and the distance that it assumes."""
     # Any distance will do where a row has none, since the mass is then moved to the one that it is given.
-    distance_mpc = labelled(first(within(distance_mpc, above=1e-3), Constant(10)), "D")
+    distance_mpc = printed_as(first(within(distance_mpc, above=1e-3), Constant(10)), "D")
     log_mhi = formula(_log_mhi_from_magnitude, "log M_HI({}, {})", hi_mag, distance_mpc)
     return {"log_mhi": log_mhi, "log_mhi_distance_mpc": log_mhi and _hi_mass_distance(distance_mpc, redshift)}
 
@@ -143,7 +143,7 @@ def resolve(header: Header, inputs: InputTerms) -> InputTerms:
     if not (measured := _positive(header, "mhidet")):
         return added
     deconfused = where(where(_positive(header, "mhi_corr"), header.find("confused"), above=0), measured, above=0)
-    mass = labelled(first(deconfused, measured), "mhi_corr where confused, else mhidet" if deconfused else "mhidet")
+    mass = printed_as(first(deconfused, measured), "mhi_corr where confused, else mhidet" if deconfused else "mhidet")
     deconfused_error = formula(np.hypot, "hypot({}, {})", header.find("emhi_corr_rand"), header.find("emhi_corr_sys"))
     error = first(where(within(deconfused_error, above=0), deconfused, above=0), _positive(header, "e_mhidet"))
     return added | {
@@ -185,6 +185,7 @@ def _t_type_of_evcc(code: np.ndarray) -> np.ndarray:
 
 
 _ATLAS_BANDS = ("fuv", "nuv", "u", "g", "r", "i", "z")
+_SEVERAL_NUMBERS = r"[^\s,][\s,]+[^\s,]+[\s,]+[^\s,]"
 _ATLAS_FLOW_MODEL_BELOW_Z = 0.01  # Nearer than this, its flow model gives a better distance than the redshift does.
 _ATLAS_EXTINCTION_R_PER_EBV = 2.751  # Schlegel et al.'s own scale, which later work lowered
 
@@ -193,13 +194,19 @@ def _atlas_band(header: Header, band: str, *names: str) -> Term:
     """Return one band of a vector column, or of the columns that it was split into."""
     index = _ATLAS_BANDS.index(band)
     for name in (prefix + name for name in names for prefix in ("nsa_", "")):
-        # In a text file a vector is text, and a cell that is no vector has no such element.
-        vectors = (column for column in header.called(name) if header.is_vector(column) or header.is_text(column))
+        vectors = (_vector_element(header, column, index) for column in header.called(name))
         numbered_from = 0 if header.has(f"{name}_0") else 1
         split = header.find(f"{name}_{band}", f"{name}_{band[0]}", f"{name}_{index + numbered_from}")
-        if term := split or next((header.cells(column, index) for column in vectors), ABSENT):
+        if term := split or next(filter(None, vectors), ABSENT):
             return term
     return ABSENT
+
+
+def _vector_element(header: Header, name: str, index: int) -> Term:
+    """Return one element of a vector column. In a text file a vector is text, and a lone number there has none."""
+    if header.is_text(name):
+        return within(header.cells(name, index), above=0, test=TextMatch(name, pattern=_SEVERAL_NUMBERS))
+    return header.cells(name, index) if header.is_vector(name) else ABSENT
 
 
 @_rule
@@ -212,15 +219,17 @@ def nsa(header: Header, inputs: InputTerms) -> InputTerms:
             added[f"mag_{band}"] = ab_magnitude(flux)
             added[f"mag_{band}_err"] = magnitude_error(flux, within(_atlas_band(header, band, f"{kind}_IVAR")))
         added["ebv"] = within(_atlas_band(header, "r", "EXTINCTION")) / _ATLAS_EXTINCTION_R_PER_EBV
-    else:
+    # Fluxes that are text may prove to be no vectors, and such a row is read as if there were none.
+    text_fluxes = [cells for cells in added.get("mag_r", ABSENT).cells() if isinstance(cells, TextMatch)]
+    if not kind or text_fluxes:
         for band in _ATLAS_BANDS[1:]:
             absolute = _atlas_band(header, band, "ELPETRO_ABSMAG", "SERSIC_ABSMAG", "ABSMAG")
-            added[f"absmag_{band}"] = within(absolute, -90, 0)
+            added[f"absmag_{band}"] = absolute and unless(within(absolute, -90, 0), first(*text_fluxes))
     flow_z = _positive(header, "nsa_ZDIST", "ZDIST")
     own_z = header.find("nsa_z", "nsa_redshift", "Z")
     return added | {
         # A `z` above 1 is a magnitude.
-        "redshift": labelled(first(within(own_z, -1, 1), where(flow_z, own_z, above=1)), str(own_z)) or flow_z,
+        "redshift": printed_as(first(within(own_z, -1, 1), where(flow_z, own_z, above=1)), str(own_z)) or flow_z,
         "distance_mpc": where(flow_z * HUBBLE_DISTANCE_MPC, flow_z, below=_ATLAS_FLOW_MODEL_BELOW_Z),
         "is_flow_distance": flow_z and Constant(1),
         "log_mstar_distance_mpc": _luminosity_distance_at(flow_z),
@@ -241,7 +250,7 @@ def isedfit(header: Header, inputs: InputTerms) -> InputTerms:
     added: InputTerms = {}
     for index, band in enumerate(_ATLAS_BANDS):
         flux = unless(within(fluxes[index], test=constant_where(fluxes[-1], 0)), constant_where(eighth, 1))
-        added[f"mag_{band}"] = labelled(ab_magnitude(flux * 1e9), f"mag(MAGGIES[{index}] * 1e+09)")
+        added[f"mag_{band}"] = printed_as(ab_magnitude(flux * 1e9), f"mag(MAGGIES[{index}] * 1e+09)")
         if "IVARMAGGIES" in header.names:
             added[f"mag_{band}_err"] = magnitude_error(flux, header.cells("IVARMAGGIES", index))
     # The Atlas's fluxes rise from a faint ultraviolet to a flat red.
@@ -286,10 +295,10 @@ def alfalfa_sdss(header: Header, inputs: InputTerms) -> InputTerms:
     added = _alfalfa_distances(header, inputs)
     typical = Constant(-math.log10(TYPICAL_AXIS_RATIO))
     measured = log10(_positive(header, "b/a")) * -1
-    log_a_over_b = labelled(first(measured, typical), "log10(a/b)") if measured else typical
+    log_a_over_b = printed_as(first(measured, typical), "log10(a/b)") if measured else typical
     absmag_i = _in_range(header, "iMAG", -30, 0) + header.find("Ai") * log_a_over_b
     if to_our_distance := log10(added["distance_mpc"] / header.find("Dist", unit="Mpc")) * 5:
-        absmag_i -= labelled(first(to_our_distance, Constant(0)), "5 log10(D_L / Dist)")
+        absmag_i -= printed_as(first(to_our_distance, Constant(0)), "5 log10(D_L / Dist)")
     mag_i = _in_range(header, "imag", 0, 35) if header.has_any("iext", "RVel") else ABSENT
     return added | {
         "mag_i": mag_i,
@@ -447,7 +456,7 @@ def gama(header: Header, inputs: InputTerms) -> InputTerms:
     if "log_mstar" not in inputs:
         return added
     fluxscale = within(header.find("fluxscale"), 0.3, 10)  # Beyond this, the two measurements are not of one object.
-    to_total_dex = labelled(first(log10(fluxscale), Constant(0)), "log10(fluxscale)") if fluxscale else 0
+    to_total_dex = printed_as(first(log10(fluxscale), Constant(0)), "log10(fluxscale)") if fluxscale else 0
     added["log_mstar"] = inputs["log_mstar"] + to_total_dex
     if has_fluxes or not header.has("absmag_r"):
         for name in (*header.called("uminusr"), *header.called("gminusi")):
@@ -485,7 +494,7 @@ def _semi_axis(xx: np.ndarray, yy: np.ndarray, xy: np.ndarray, sign: np.ndarray)
 
 def _shape_from_axes(major: Term, minor: Term) -> InputTerms:
     major = within(major, above=0)
-    return {"r50_major_arcsec": major, "axis_ratio": labelled(minor / major, "minor over major axis")}
+    return {"r50_major_arcsec": major, "axis_ratio": printed_as(minor / major, "minor over major axis")}
 
 
 # HyperLeda's corrections need a type and a shape. These stand in where a row has none.
@@ -552,7 +561,7 @@ def _hyperleda_u_and_i(header: Header) -> InputTerms:
         return {"mag_i": i, "mag_i_err": i and in_quadrature(_error_of(header, "it"), _SDSS_LESS_COUSINS_I_MAG)}
     is_blend = constant_where(header.find("ubtc", "ube") + u, 1)
     return {
-        PHOTOMETRY: labelled(first(constant_where(u, SDSS), JOHNSON), "sdss where there is a ut, else johnson"),
+        PHOTOMETRY: printed_as(first(constant_where(u, SDSS), JOHNSON), "sdss where there is a ut, else johnson"),
         "mag_u": unless(u, within(is_blend)),
         "mag_u_err": _error_of(header, "ut"),
         "mag_i": unless(i, within(is_blend)),

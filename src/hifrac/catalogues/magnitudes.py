@@ -36,9 +36,9 @@ from hifrac.catalogues.terms import (
     InputTerms,
     Term,
     first,
-    if_between,
     in_quadrature,
-    is_conditional,
+    meaning_depends_on_cell,
+    meaning_if_between,
     present,
     unless,
     within,
@@ -150,7 +150,9 @@ def _apparent_and_absolute(header: Header, band: str, name: str) -> tuple[Term, 
     may_be_absolute = "m" in words or re.search("M(ag|AG)", name) or not parsed
     if header.is_flux(name) or not (may_be_absolute and absolute):
         return apparent, ABSENT
-    return if_between(apparent, *_APPARENT_RANGE, keeps_bad_cells=True), if_between(absolute, *_ABSOLUTE_RANGE)
+    return meaning_if_between(apparent, *_APPARENT_RANGE, keeps_bad_cells=True), meaning_if_between(
+        absolute, *_ABSOLUTE_RANGE
+    )
 
 
 def _one_band(header: Header, band: str, names: Sequence[str]) -> InputTerms:
@@ -161,7 +163,7 @@ def _one_band(header: Header, band: str, names: Sequence[str]) -> InputTerms:
         terms = {name: pair[position] for name, pair in readings.items() if pair[position]}
         if not terms:
             continue
-        ranks = {name: (*_rank(name), is_conditional(term)) for name, term in terms.items()}
+        ranks = {name: (*_rank(name), meaning_depends_on_cell(term)) for name, term in terms.items()}
         best = {name: term for name, term in terms.items() if ranks[name] == min(ranks.values())}
         name = next(iter(best))
         parsed = parse_band_name(name)
@@ -178,7 +180,10 @@ def _one_band(header: Header, band: str, names: Sequence[str]) -> InputTerms:
 
 
 def _rank(name: str) -> tuple[bool, ...]:
-    """Return a key that sorts the better of two columns for a band first: total, surely a magnitude, as observed."""
+    """Return a key that sorts the better of two columns for a band first: total, surely a magnitude, as observed.
+
+    Last, a name with 20 in it, such as 2MASS's isophotal `k_m_k20fe`, gives way to one without.
+    """
     parsed = parse_band_name(name)
     words = parsed.words if parsed else frozenset()
     return "point" in words, not parsed or parsed.is_bare, "dered" in words, "20" in name
@@ -200,7 +205,11 @@ def _colour(header: Header, name: str) -> InputTerms:
 
 
 def sdss_magnitudes(header: Header) -> InputTerms:
-    """Return u to z under SkyServer's names: colours from one kind of magnitude, and luminosity from the best total."""
+    """Return u to z under SkyServer's names: colours from one kind of magnitude, and luminosity from the best total.
+
+    The colours come from the kind with the most bands, and the earliest of these wins a tie: `modelMag`, bare letters,
+    `dered` with its extinction put back, `cModelMag` and `petroMag`. If our own `mag_*` have more, none is used.
+    """
 
     def family(prefix: str) -> InputTerms:
         return present({band: header.find_input(f"mag_{band}", f"{prefix}_{band}") for band in "ugriz"})
@@ -213,14 +222,14 @@ def sdss_magnitudes(header: Header) -> InputTerms:
     for band, corrected in dereddened.items():
         extinction[band] = extinction[band] or (model.get(band) or bare.get(band, ABSENT)) - corrected
     as_observed = {band: corrected + extinction[band] or corrected for band, corrected in dereddened.items()}
-    kinds = [
+    kinds = [  # Each has the prefix of its errors' names, and its terms by band.
         ("modelMag", model),
         ("modelMag", bare),
         ("modelMag", {**as_observed, **model}),
         ("cModelMag", family("cModelMag")),
         ("petroMag", family("petroMag")),
     ]
-    prefix, bands = max(kinds, key=lambda kind: len(kind[1]))  # The earliest wins a tie.
+    error_prefix, bands = max(kinds, key=lambda kind: len(kind[1]))  # The earliest wins a tie.
     if len(own) > len(bands):
         bands = {}
 
@@ -230,7 +239,7 @@ def sdss_magnitudes(header: Header) -> InputTerms:
     for band, term in bands.items():
         # Alone, `z_err` is the error on a redshift.
         short = [style.format(band) for style in ("err_{}", "{}_err", "e_{}") if header.has(style.format("r"))]
-        inputs |= {f"mag_{band}": term, f"mag_{band}_err": header.find(f"{prefix}Err_{band}", *short)}
+        inputs |= {f"mag_{band}": term, f"mag_{band}_err": header.find(f"{error_prefix}Err_{band}", *short)}
         if term is dereddened.get(band):
             inputs[f"ext_{band}"] = Constant(0)
     for band in "ri":
@@ -293,7 +302,7 @@ def layers_of_named_systems(header: Header, johnson: Sequence[str]) -> list[Inpu
 
 def further_bands(header: Header, inputs: InputTerms, passed_over: Collection[str]) -> InputTerms:
     """Return the other magnitudes and colours that go with those in `inputs`, from columns that nothing else uses."""
-    sure = {key: term for key, term in inputs.items() if not is_conditional(term)}
+    sure = {key: term for key, term in inputs.items() if not meaning_depends_on_cell(term)}
     taken = {name for term in sure.values() for name in term.columns()} | {*passed_over}
     columns = defaultdict(list)
     for name, parsed in _named_as_bands(header):
@@ -377,7 +386,7 @@ def _absolute_magnitudes_to_use(read: InputTerms, inputs: InputTerms) -> InputTe
         blocking = [
             inputs[other] for other in sorted(MAGNITUDES & inputs.keys()) if other in IN_A_SYSTEM or not has_own_band
         ]
-        if all(map(is_conditional, blocking)):
+        if all(map(meaning_depends_on_cell, blocking)):
             absolute[key] = unless(read[key], within(first(*blocking)))
     return absolute
 
@@ -437,7 +446,11 @@ def _is_johnson_colour(blue: str, red: str, stems: Collection[str]) -> bool:
 
 
 def _is_johnson_band(stem: str, stems: Collection[str]) -> bool:
-    """It must have no g in the same spelling, and either a B or V in that spelling or a capital chosen on purpose."""
+    """Return whether a name for U, R or I means Johnson's band and not SDSS's, given the table's other names.
+
+    Beside a g in the same spelling it is SDSS's. Otherwise it is Johnson's beside a B or V in that spelling, or if its
+    capital stands out from the rest of the name. So `Rmag` is Johnson's, and `MAG_R` is so only beside `MAG_V`.
+    """
     if not (spelt := _U_R_OR_I.fullmatch(stem)):
         return False
     before, band, after = spelt.groups()
@@ -450,8 +463,8 @@ def _is_johnson_band(stem: str, stems: Collection[str]) -> bool:
     if band.islower():
         # A bare b is often a latitude, and a bare v a velocity.
         return (all if stem == band else any)(map(has_sibling, "bv"))
-    is_house_style = stem.isupper() or before.startswith("Mag")  # MAG_R, or a title such as Mag R
-    is_on_purpose = not is_house_style or (stem == band and not {"ra", "dec", "z", "redshift"}.isdisjoint(stems))
+    is_capitalised_anyway = stem.isupper() or before.startswith("Mag")  # MAG_R, or a title such as Mag R
+    is_on_purpose = not is_capitalised_anyway or (stem == band and not {"ra", "dec", "z", "redshift"}.isdisjoint(stems))
     has_b_or_v = has_sibling("v") or (has_sibling("b") and not (stem == band and "L" in stems))
     return (
         is_on_purpose or has_b_or_v or (stem == band and has_sibling("u")) or any(map(_SURELY_JOHNSON.fullmatch, stems))
@@ -498,7 +511,7 @@ def _stop_if_ab(inputs: InputTerms, key: str, ab_minus_vega: float, family: Coll
     """Yield the stop for an infrared magnitude whose colour against a bluer band is too blue for the Vega scale."""
     kind, _, band = key.rpartition("_")
     bluer_bands = [other for other in _SHARE_OF_WAY_TO_AB if f"{kind}_{other}" in inputs and other != band]
-    for bluer in sorted(bluer_bands, key=lambda other: is_conditional(inputs[f"{kind}_{other}"]))[:2]:
+    for bluer in sorted(bluer_bands, key=lambda other: meaning_depends_on_cell(inputs[f"{kind}_{other}"]))[:2]:
         colour = inputs[f"{kind}_{bluer}"] - inputs[key]
         typical = BANDS[bluer].typical_minus_r - BANDS[band].typical_minus_r
         bluest = typical - _SHARE_OF_WAY_TO_AB[bluer] * min(ab_minus_vega, _LONGEST_WAY_TO_AB_MAG)
@@ -510,5 +523,5 @@ def _stop_if_ab(inputs: InputTerms, key: str, ab_minus_vega: float, family: Coll
             + (f", which holds for {' and '.join(family)} too." if family else ".")
         )
         yield Stop((CountCondition(colour, -math.inf, bluest, share=0.75),), message, colour)
-        if not is_conditional(inputs[f"{kind}_{bluer}"]):
+        if not meaning_depends_on_cell(inputs[f"{kind}_{bluer}"]):
             break

@@ -24,12 +24,12 @@ from hifrac.catalogues.terms import (
     exp10,
     first,
     formula,
-    if_between,
-    is_conditional,
     is_unreadable,
-    labelled,
     log10,
+    meaning_depends_on_cell,
+    meaning_if_between,
     present,
+    printed_as,
     unless,
     within,
 )
@@ -121,8 +121,8 @@ def _split_positions(header: Header, sign_name: str) -> InputTerms:
 
     sign = TextMatch(sign_name, pattern="[-−]") * -2 + 1
     return {
-        "ra": labelled(sum_of("RAh", "RAm", "RAs") * 15, "RAh:RAm:RAs"),
-        "dec": labelled(sum_of("DEd", "DEm", "DEs") * sign, "DE-DEd:DEm:DEs"),
+        "ra": printed_as(sum_of("RAh", "RAm", "RAs") * 15, "RAh:RAm:RAs"),
+        "dec": printed_as(sum_of("DEd", "DEm", "DEs") * sign, "DE-DEd:DEm:DEs"),
     }
 
 
@@ -153,7 +153,7 @@ def z_as_redshift(header: Header) -> Term:
     def read(name: str) -> Term:
         if _declares_magnitudes(header, name):
             return ABSENT
-        return unless(header.read_as("redshift", name), if_between(header.cells(name), *_Z_AS_MAGNITUDE))
+        return unless(header.read_as("redshift", name), meaning_if_between(header.cells(name), *_Z_AS_MAGNITUDE))
 
     return header.choose(("z",), read, QUANTITIES["redshift"].tolerance)
 
@@ -176,7 +176,7 @@ def z_as_magnitude(header: Header) -> Term:
 def ambiguous_names(header: Header, inputs: InputTerms) -> InputTerms:
     """Return the columns such as `v`, `DM` and `incl`, whose names have other meanings too, for what `inputs` lack."""
     # Where `z` may be a magnitude, a velocity is read in the rows where it is one.
-    z_may_be_magnitude = is_conditional(inputs.get("redshift", ABSENT)) and "cz_kms" not in inputs
+    z_may_be_magnitude = meaning_depends_on_cell(inputs.get("redshift", ABSENT)) and "cz_kms" not in inputs
     guesses: InputTerms = {}
     for key, quantity in QUANTITIES.items():
         stands_in_for_z = key == "cz_kms" and z_may_be_magnitude

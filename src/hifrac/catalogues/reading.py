@@ -62,8 +62,8 @@ from hifrac.catalogues.terms import (
     InputTerms,
     ParsedCells,
     Term,
-    is_conditional,
     is_unreadable,
+    meaning_depends_on_cell,
     present,
 )
 from hifrac.errors import HifracError
@@ -263,7 +263,7 @@ def interpret(
         diameters = diameters_without_unit(header, offers.from_user | inputs)
         stops += stops_for_diameters(header, inputs, diameters)
         remarks += map(advice.diameter_without_unit, diameters)
-    if _states_a_scale(options) and "log_mstar" in recognised.on_our_scale and "log_mstar" not in overrides:
+    if _states_a_scale(options) and "log_mstar" in recognised.already_converted and "log_mstar" not in overrides:
         remarks.append(advice.MASSES_KEEP_THEIR_SCALE)
     is_distance_beyond_doubt = beyond_doubt & inputs.keys() & {"distance_mpc", "distance_modulus"}
     row_check = {} if is_distance_beyond_doubt else present({DISTANCE_CONFLICT: distance_conflict(inputs)})
@@ -366,7 +366,7 @@ def _user_overrides(offers: _Offers, options: ReadingOptions) -> InputTerms:
     return {
         key: term
         for key, term in offers.from_user.items()
-        if key in offers.defined_in_file or not confirms(term, offers.recognised.on_our_scale.get(key))
+        if key in offers.defined_in_file or not confirms(term, offers.recognised.already_converted.get(key))
     }
 
 
@@ -386,7 +386,7 @@ def _with_limits_separated(
     switched_off = overrides.keys() - present(overrides).keys()
     if "log_mhi" in switched_off and "log_mhi" in recognised.inputs:
         inputs = inputs | {"log_mhi": recognised.inputs["log_mhi"]}
-    follows_conventions = "log_mhi" in recognised.on_our_scale and not overrides.get("log_mhi")
+    follows_conventions = "log_mhi" in recognised.already_converted and not overrides.get("log_mhi")
     inputs, stops = separate_limits(header, inputs, overrides, follows_conventions, wants_hi)
     kept = {key: term for key, term in present(inputs).items() if key not in switched_off}
     return kept, stops if wants_hi and "log_mhi" not in switched_off else []
@@ -394,7 +394,7 @@ def _with_limits_separated(
 
 def _z_has_two_meanings(inputs: InputTerms) -> bool:
     magnitude = inputs.get("mag_z", ABSENT)
-    return is_conditional(magnitude) and magnitude.columns()[0] in inputs.get("redshift", ABSENT).columns()
+    return meaning_depends_on_cell(magnitude) and magnitude.columns()[0] in inputs.get("redshift", ABSENT).columns()
 
 
 def _checked_columns(
@@ -420,7 +420,7 @@ def _on_our_scales(
     A recognised catalogue's own terms are on those scales already, and so are the magnitudes that a file defines.
     """
     header, recognised = offers.header, offers.recognised
-    keys = [key for key in inputs if key in overrides or key not in recognised.on_our_scale]
+    keys = [key for key in inputs if key in overrides or key not in recognised.already_converted]
     inputs = inputs | {key: _at_our_h0_and_mass_scale(header, key, inputs[key], options, recognised) for key in keys}
     keys = [key for key in keys if key not in offers.defined_in_file]
     are_all_ab = file is not None and file.get("magnitudes") == "AB"

@@ -45,7 +45,9 @@ class Recognised(NamedTuple):
     inputs: InputTerms
     labels: InputTerms  # the system and the aperture of the magnitudes, where the header shows them
     catalogues: dict[str, InputTerms]  # what each recognised catalogue supplies, by its name
-    on_our_scale: InputTerms  # all that those and SDSS's names supply, to which `h0=` and `mass_scale=` do not apply
+    already_converted: (
+        InputTerms  # all that those and SDSS's names supply, to which `h0=` and `mass_scale=` do not apply
+    )
     plain_layers: list[InputTerms]  # what plain names give, whether or not it won
     johnson_columns: list[str]  # whether or not they are read
 
@@ -91,8 +93,8 @@ def recognise(header: Header, catalogue_names: Sequence[str], asked_system: Term
 
     supplied = {name: compatible(layer) for name, layer in catalogues.items()}
     own, aliases, *named_systems = map(compatible, [own, aliases, *named_systems])
-    on_our_scale = _merged(matched_hi(header), *supplied.values(), compatible(sdss))
-    inputs = _merged(on_our_scale, own, positions(header), aliases, *named_systems, object_classes(header))
+    already_converted = _merged(matched_hi(header), *supplied.values(), compatible(sdss))
+    inputs = _merged(already_converted, own, positions(header), aliases, *named_systems, object_classes(header))
 
     # A catalogue that gives stellar masses has its own distances, and many columns that only look like inputs.
     if not any("log_mstar" in layer for layer in catalogues.values()):
@@ -102,7 +104,7 @@ def recognise(header: Header, catalogue_names: Sequence[str], asked_system: Term
         inputs = _with_gaps_filled(inputs, compatible(further_bands(header, inputs, [*johnson, *claimed])))
     bare_z = compatible(unclaimed(present({"mag_z": z_as_magnitude(header)})))
     inputs = _with_gaps_filled(inputs, shapes_and_types(header, inputs) | bare_z)
-    return Recognised(inputs, labels, supplied, on_our_scale, [own, aliases, *named_systems], johnson)
+    return Recognised(inputs, labels, supplied, already_converted, [own, aliases, *named_systems], johnson)
 
 
 def _with_gaps_filled(inputs: InputTerms, layer: InputTerms) -> InputTerms:

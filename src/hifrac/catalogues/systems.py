@@ -10,7 +10,7 @@ import numpy as np
 
 from hifrac.catalogues.header import Header
 from hifrac.catalogues.quantities import APERTURE, BANDS_OF, PHOTOMETRY
-from hifrac.catalogues.terms import ABSENT, Constant, InputTerms, Term, TextMatch, first, formula, labelled, where
+from hifrac.catalogues.terms import ABSENT, Constant, InputTerms, Term, TextMatch, first, formula, printed_as, where
 from hifrac.galaxies.bands import APERTURES, SYSTEMS, Filter
 from hifrac.sky.positions import cosine_between
 
@@ -111,7 +111,7 @@ def _legacy_by_row(header: Header, inputs: InputTerms) -> Term:
     by_release = (formula(_is_northern_release, "{}", header.cells(n), spreads=False) for n in header.called("RELEASE"))
     by_position = formula(_is_north_on_sky, "{}", inputs.get("ra", ABSENT), inputs.get("dec", ABSENT), spreads=False)
     by_row = formula(_legacy_system, "{}", first(*by_name, *by_release, by_position), spreads=False)
-    return labelled(by_row, "legacy (legacy-north in the north)") or LEGACY
+    return printed_as(by_row, "legacy (legacy-north in the north)") or LEGACY
 
 
 def _is_north_on_sky(ra_deg: np.ndarray, dec_deg: np.ndarray) -> np.ndarray:

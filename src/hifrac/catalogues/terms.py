@@ -5,7 +5,7 @@ in a row depends on that row's cells alone. Values are float64, in which NaN mea
 bad cell spreads to whatever is computed from it. A formula that needs a column which the table lacks is `ABSENT`, which
 is false, so ``a or b`` picks the first of two terms that the table can supply.
 
-The other rows have one power, which is to stop the run: see `Count` and `Doubted`.
+The other rows have one power, which is to stop the run: see `CountCondition` and `Doubted`.
 """
 
 from collections.abc import Callable, Iterator
@@ -220,7 +220,7 @@ def any_row(term: Term, above: float = -np.inf, below: float = np.inf) -> CountC
 
 @dataclass(frozen=True)
 class Doubted(Term):
-    """A term that stops the run if it comes to be used, and all its `conditions` hold. None means always.
+    """A term that stops the run if it comes to be used, and all its `conditions` hold, as they do if there are none.
 
     `problem` says what is wrong, and `column` is what the user should give to `columns=` to settle it.
     """
@@ -270,7 +270,7 @@ def formula(function: Callable[..., Any], template: str, *operands: Term | float
     return Formula(function, template, terms, spreads) if all(terms) else ABSENT
 
 
-def labelled(term: Term, text: str) -> Term:
+def printed_as(term: Term, text: str) -> Term:
     """Return the same values, printed as `text`."""
     return formula(np.asarray, text.replace("{", "{{").replace("}", "}}"), term, spreads=False)
 
@@ -326,7 +326,7 @@ def _unless_marked(values: np.ndarray, mark: np.ndarray) -> np.ndarray:
     return np.where(mark > 0, np.nan, values)
 
 
-def if_between(term: Term, low: float, high: float, keeps_bad_cells: bool = False) -> Term:
+def meaning_if_between(term: Term, low: float, high: float, keeps_bad_cells: bool = False) -> Term:
     """Return `term` in the rows where it lies between the bounds, for a column whose name has several meanings.
 
     This is the one way in which a row's own cell picks a meaning, so the meanings' ranges must not overlap.
@@ -338,8 +338,8 @@ def _if_between(values: np.ndarray, low: np.ndarray, high: np.ndarray, keeps_bad
     return np.where(np.where(np.isinf(values), keeps_bad_cells > 0, (values >= low) & (values <= high)), values, np.nan)
 
 
-def is_conditional(term: Term) -> bool:
-    """Return whether the term uses `if_between`, and so may well have no value in any row."""
+def meaning_depends_on_cell(term: Term) -> bool:
+    """Return whether the term uses `meaning_if_between`, and so may well have no value in any row."""
     return any(isinstance(part, Formula) and part.function is _if_between for part in term.walk())
 
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 
-from hifrac.catalogues.terms import ABSENT, Cells, Term, Words, first, formula, labelled, within
+from hifrac.catalogues.terms import ABSENT, Cells, Term, Words, first, formula, printed_as, within
 from hifrac.tables.numbers import matches
 
 _SPIRALS = ("a", "a[-/]?b", "b", "b[-/]?c", "c", "c[-/]?d", "d", "d[-/]?m", "m")
@@ -55,7 +55,7 @@ def hubble_types(cells: Cells) -> Term:
     """Return T from a column whose cells are types in words, or their numbers."""
     numbers = Cells(cells.name, decimal_mark=cells.decimal_mark, has_sentinels=False)
     sentinels_and_numbers = formula(_where_finite, "{}", cells, numbers, spreads=False)
-    return labelled(first(sentinels_and_numbers, hubble_types_in_words(cells.name)), cells.name)
+    return printed_as(first(sentinels_and_numbers, hubble_types_in_words(cells.name)), cells.name)
 
 
 def _where_finite(values: np.ndarray, test: np.ndarray) -> np.ndarray:
@@ -71,7 +71,7 @@ def object_classes_in(cells: Cells, alias: str, has_sdss_codes: bool = False) ->
     translate = {"otype": _simbad_classes, "main_type": _simbad_classes, "objtype": _hyperleda_classes}.get(alias)
     codes = _SDSS_SPECTRAL_CODES if alias == "specclass" else SDSS_TYPE_CODES
     numbers = coded_classes(cells, codes) if has_sdss_codes else ABSENT
-    return labelled(first(Words(cells.name, translate=translate or _classes), numbers), cells.name)
+    return printed_as(first(Words(cells.name, translate=translate or _classes), numbers), cells.name)
 
 
 def _classes(words: pa.Array, not_galaxy: str = _NOT_GALAXY) -> np.ndarray:

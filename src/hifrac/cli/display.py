@@ -64,7 +64,6 @@ def show_predictions(
     catalog: "Catalog", is_one_galaxy: bool, model: str = "population", **options: "Unpack[ReadingOptions]"
 ) -> None:
     """Print the main predictions for the first rows of a catalogue. For one galaxy, also print what each input adds."""
-    from hifrac.catalogues.boundary import to_measurements
     from hifrac.models.explanation import explain_galaxy
     from hifrac.models.model import load, open_predictions
 
@@ -80,7 +79,7 @@ def show_predictions(
         if unread := [name for name in stream.source.schema.names if name not in stream.reading.source_columns]:
             notes.warning("Not read: %s", ", ".join(unread))
         if rows[0][names.index("log_mhi_p50")] != EMPTY_CELL:
-            measurements = to_measurements(stream.reading.apply(stream.source.read_all()))
+            measurements = stream.reading.measurements(stream.source.read_all())
             print(f"\n{explain_galaxy(stream.model.file, measurements)}")
 
 

@@ -41,7 +41,7 @@ REDSHIFT_KNOTS = np.linspace(0, MAX_REDSHIFT, round(MAX_REDSHIFT / REDSHIFT_STEP
 # The features that come from photometry, in SDSS's filters at z = 0, and the indices of three of them.
 REST_FRAME = ("absmag_r", *COLOURS)
 ABSMAG_R, U_R, G_R = map(REST_FRAME.index, ("absmag_r", "u_r", "g_r"))
-# Their errors in the training surveys, in magnitudes, which the models have learnt as scatter.
+# Their errors in the training surveys, in magnitudes, which the networks have learnt as scatter.
 USUAL_ERRORS_MAG = np.array([0.05, *(colour.usual_error for colour in COLOURS.values())])
 # Δlog M_HI ≈ −0.25 ΔM_r − 2.5 Δ(g−r), in which g−r stands for all the colours, since dust and redshift move them
 # together. These round figures only turn errors of reddening and redshift into errors of mass. `features.py` has two
@@ -54,12 +54,12 @@ BRIGHTNESS_VARIANCE = 1e6
 FIRST_COLOUR_SHARE = 0.8
 FURTHER_COLOUR_SHARE = 0.4
 # Each colour is taken to vary by at least this much when all the others are fixed.
-SMALLEST_DETAIL_MAG = 0.012
-# Where several colours would do, g−r is favoured by this factor, since the models know it best.
+COLOUR_SCATTER_FLOOR_MAG = 0.012
+# Where several colours would do, g−r is favoured by this factor, since the networks know it best.
 _COLOUR_RATIO_FACTORS = np.array([0.3 if name == "g_r" else 1 for name in COLOURS])
 # At one g−r, catalogues' u−r differ from SDSS's by this much. So may a rest-frame u that comes from other bands.
 U_CALIBRATION_MAG = 0.1
-# An error of conversion under this share of the usual error adds nothing to the scatter that a model has learnt.
+# An error of conversion under this share of the usual error adds nothing to the scatter that a network has learnt.
 NEGLIGIBLE_SHARE = 0.7
 # A row with no colour has this share of its aperture's error, since only its luminosity can be off.
 COLOURLESS_APERTURE_SHARE = 0.4
@@ -246,7 +246,7 @@ def conversion(
     matrices[..., -1] += np.where(np.column_stack([is_measured, has_colour]), 0, np.nan)[:, None]
 
     absmag_per_g_r = posterior.absmag_g_r_covariance / posterior.variance[:, G_R]
-    # A model's answer follows the posterior mean, so this takes G itself. One knot is near enough for an error.
+    # A network's answer follows the posterior mean, so this takes G itself. One knot is near enough for an error.
     dex_per_observable = MASS_DEX_PER_MAG @ posterior.gains[:, 0]
     return Conversion(
         matrices=matrices,
@@ -370,7 +370,7 @@ def _measured_colours(
     case = np.arange(n_cases)
     is_chosen = np.zeros((n_cases, n_colours), bool)
     is_precise = posterior_variance < USUAL_ERRORS_MAG[1:] ** 2
-    covariance = np.repeat([prior_covariance + SMALLEST_DETAIL_MAG**2 * np.eye(n_colours)], n_cases, axis=0)
+    covariance = np.repeat([prior_covariance + COLOUR_SCATTER_FLOOR_MAG**2 * np.eye(n_colours)], n_cases, axis=0)
     for step in range(min(n_colours, most_colours.max())):
         prior_variance = np.maximum(covariance.diagonal(axis1=1, axis2=2), 1e-12)  # A chosen colour has none left.
         ratio = posterior_variance / prior_variance

@@ -2,6 +2,9 @@
 
 `rest_frame_photometry` takes two steps. `observed_photometry` removes the Milky Way's extinction and drops magnitudes
 that cannot be right. Then each row is multiplied by the matrix that `k_correction.conversion` gives for its case.
+
+A stated colour is taken as dereddened. It is in the rest frame if the row's only magnitudes are absolute, and otherwise
+in the observed frame.
 """
 
 from collections.abc import Iterable, Sequence

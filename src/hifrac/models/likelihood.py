@@ -98,14 +98,14 @@ def log_likelihood(components: Components, hi: HiOutcomes) -> jax.Array:
 
     sigmas_above_threshold = (means - hi.threshold) * jax.lax.rsqrt(sigmas**2 + hi.softness**2)
     # Each component's chance of what happened: its term of P for a detected row, and of 1 − P for the others.
-    log_outcome_chance = _log_normal_cdf(jnp.where(hi.detected, sigmas_above_threshold, -sigmas_above_threshold))
+    log_outcome_chance = _ln_phi(jnp.where(hi.detected, sigmas_above_threshold, -sigmas_above_threshold))
     log_numerator = jax.nn.logsumexp(log_weights + jnp.where(hi.detected, log_density, log_outcome_chance), axis=1)
     # This is P wherever it is used, since every truncated row is a detection.
     detection_chance = jnp.exp(log_weights + log_outcome_chance).sum(axis=1)
     return log_numerator - jnp.where(hi.truncated, jnp.log(jnp.maximum(detection_chance, LEAST_DETECTED_SHARE)), 0)
 
 
-def _log_normal_cdf(z: jax.Array) -> jax.Array:
+def _ln_phi(z: jax.Array) -> jax.Array:
     """Return ln Φ(z), continued below z = −8 as −z²/2 plus a constant.
 
     This is far cheaper to compile and to run than `log_ndtr`.

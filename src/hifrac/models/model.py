@@ -261,7 +261,7 @@ class Model:
             reading = read_inputs(self, source, all_options)
 
             def predict_rows(rows: pa.RecordBatch) -> np.ndarray:
-                return predict_mean_and_std(self.file, derive(to_measurements(reading.apply(rows))))
+                return predict_mean_and_std(self.file, derive(reading.measurements(rows)))
 
             chunks = map_chunks(predict_rows, source.batches(), PREDICTION_CHUNK_ROWS)
             return np.hstack([np.empty((2, 0), np.float32), *chunks])
@@ -388,7 +388,7 @@ class PredictionStream:
 
     def _chunks(self) -> Iterator[tuple[pa.RecordBatch, pa.Table]]:
         def predict_rows(rows: pa.RecordBatch) -> tuple[pa.RecordBatch, pa.Table]:
-            measurements = to_measurements(self.reading.apply(rows))
+            measurements = self.reading.measurements(rows)
             return rows, PREDICTION_COLUMNS.table(predict_chunk(self.model, measurements))
 
         return map_chunks(predict_rows, self.source.batches(), PREDICTION_CHUNK_ROWS, "Predicting", self.source.n_rows)

@@ -263,10 +263,10 @@ def search_mosaic(sweep: "PriceSweep", budget_seconds: int, thorough: bool) -> M
     """Return the best centres and times that are found for this budget, by the steps in the module's docstring."""
     optimiser = sweep.optimiser
     effort = 1 if thorough else QUICK_EFFORT
-    cheaper, dearer = sweep.mosaics_around(budget_seconds)
-    if dearer is None:  # Further time would bring under MIN_DETECTIONS_PER_SECOND, so it is left unspent.
-        return cheaper
-    best = _fit_to_budget(optimiser, cheaper, dearer, budget_seconds)
+    under_budget, over_budget = sweep.mosaics_around(budget_seconds)
+    if over_budget is None:  # Further time would bring under MIN_DETECTIONS_PER_SECOND, so it is left unspent.
+        return under_budget
+    best = _fit_to_budget(optimiser, under_budget, over_budget, budget_seconds)
     best = optimiser.refine_within_budget(best, budget_seconds, n_steps=3 if thorough else 1)
     best = _exchange_fields(optimiser, sweep.candidates, best, budget_seconds, work=effort * EXCHANGE_WORK)
     best = optimiser.refine_within_budget(best, budget_seconds, n_steps=int(effort * N_FINAL_STEPS))
@@ -373,13 +373,19 @@ def _merge_close_fields(optimiser: MosaicOptimiser, mosaic: Mosaic) -> Mosaic:
     return Mosaic(centres, minutes)[minutes > 0]
 
 
-def _fit_to_budget(optimiser: MosaicOptimiser, cheaper: Mosaic, dearer: Mosaic, budget_seconds: int) -> ScoredMosaic:
+def _fit_to_budget(
+    optimiser: MosaicOptimiser, under_budget: Mosaic, over_budget: Mosaic, budget_seconds: int
+) -> ScoredMosaic:
     """Return the best of three ways to fill the budget.
 
-    They are the cheaper mosaic with longer times, the dearer with shorter times, and the dearer with fewer fields.
+    They are the mosaic under it with longer times, and the one over it with shorter times or with fewer fields.
     """
-    scored_dearer = optimiser.score(dearer)
-    starts = optimiser.score(cheaper), scored_dearer, _drop_worst_fields(optimiser, scored_dearer, budget_seconds)
+    scored_over_budget = optimiser.score(over_budget)
+    starts = (
+        optimiser.score(under_budget),
+        scored_over_budget,
+        _drop_worst_fields(optimiser, scored_over_budget, budget_seconds),
+    )
     fitted = []
     for start in starts:
         scaled = optimiser.scale_to_budget(start.mosaic, budget_seconds)

@@ -3,7 +3,7 @@
 `text_layout` finds the header in the first lines, and `text_rows` splits the rows. Before any row is handed out, this
 module scans them all to settle the number of cells in a row, the decimal mark and each column's type, so that the order
 of the rows changes nothing. A clean file is scanned once, and one with odd rows or commas in numbers a few times. If
-the table is to be written as text again, no column is typed, so that every cell is kept as it was written.
+the table is to be written as text again, no column is typed, so that numbers keep their digits.
 """
 
 import re

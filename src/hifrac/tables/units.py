@@ -56,7 +56,7 @@ _MAX_NAME_CHARS = 100  # A longer name is not searched for a unit.
 _JANSKYS = r"(?i)(?<![a-z])([muμµn]?jy)"
 _TIMES_SPEED = r"(?:[\s_.*·-]*(k?m)[\s_./p]*s(?:ec)?[_^*{}−-]*1?\}?)"  # As in `.km/s`, `_kms` or ` km s^-1`.
 _LOGARITHMIC = re.compile(r"(?i)^(dex|log|lg|\[)")  # CDS writes a logarithm in square brackets.
-_LITTLE_H = re.compile(r"(?i)/ ?(little)?h(\^?2)?$|\b(little)?h(\^|\*\*)?\{?-[12]\}?")
+_LITTLE_H = re.compile(r"(?i)/ ?(little)?h((\^|\*\*)?2)?(?=[)\]]*$)|\b(little)?h(\^|\*\*)?\{?-[12]\}?")
 _POWER_OF_TEN = re.compile(r"(?i)\s*(?:1(?:\.0*)?e|10(?:\*\*|\^|(?=[+-])))[({]?([+-]?\d{1,2})[)}]?(?=\D)")
 
 
@@ -128,10 +128,10 @@ def is_logarithmic(unit: str) -> bool:
 
 def differs_from_default(unit: str) -> bool:
     """Return whether a column would be misread if it lost this unit, as one in kpc or Mpc/h would."""
-    plain, has_little_h = without_little_h(unit)
+    plain, h_power = without_little_h(unit)
     if _look_up(plain) is None:
         return False
-    return has_little_h or all(conversion_factor(plain, default) != 1 for default in _DEFAULT_UNITS)
+    return h_power > 0 or all(conversion_factor(plain, default) != 1 for default in _DEFAULT_UNITS)
 
 
 def magnitude_scale(unit: str) -> str | None:
@@ -146,10 +146,11 @@ def without_logarithm(unit: str) -> str:
     return re.sub(r"(?i)^(dex|log(10)?|lg)\b\s*", "", unit.strip())
 
 
-def without_little_h(unit: str) -> tuple[str, bool]:
-    """Return the unit without its power of h = H0 / 100, and whether it had one: `Mpc/h` gives ("Mpc", True)."""
-    plain, n_removed = _LITTLE_H.subn("", unit)
-    return plain.strip(), n_removed > 0
+def without_little_h(unit: str) -> tuple[str, int]:
+    """Return the unit without h = H0 / 100, and the power of h that divides it: `Mpc/h` gives ("Mpc", 1)."""
+    found = _LITTLE_H.search(unit)
+    power = 0 if found is None else 2 if "2" in found[0] else 1
+    return _LITTLE_H.sub("", unit).strip(), power
 
 
 # Units in column names

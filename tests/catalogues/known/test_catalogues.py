@@ -9,6 +9,7 @@ from astropy.coordinates import SkyCoord
 from astropy.table import Table, hstack
 from pytest import approx
 
+import hifrac
 from hifrac import read
 from hifrac.galaxies.features import TYPICAL_AXIS_RATIO
 from hifrac.galaxies.photometry import MASS_SCALES_DEX
@@ -223,3 +224,11 @@ def test_public_atlas_masses_assume_the_distance_that_we_say(real_data):
     modulus = 22.5 - 2.5 * np.log10(table["NMGY"][:, 4]) - table["KCORRECT"][:, 4] - table["ABSMAG"][:, 4]
     ours = 5 * np.log10(inputs(table)["log_mstar_distance_mpc"] * 0.7) + 25
     assert np.median(np.abs(modulus - ours)) < 0.005
+
+
+def test_a_lone_atlas_flux_is_no_vector_even_as_text():
+    row = {"ZDIST": 0.02, "ELPETRO_FLUX": 500.0, "ELPETRO_ABSMAG_r": -19.0, "ELPETRO_ABSMAG_g": -18.5}
+    as_numbers = hifrac.predict(row)
+    as_text = hifrac.predict({name: str(value) for name, value in row.items()})
+    for name in "log_mhi_p16", "log_mhi_p50", "hifrac_log_mstar":
+        assert as_text[name] == approx(as_numbers[name])
