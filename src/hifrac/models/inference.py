@@ -13,7 +13,7 @@ The last section only makes step 2 fast.
 import math
 import threading
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -249,6 +249,7 @@ def run_compiled(function: Callable[..., Any], file: ModelFile, arrays: GalaxyAr
     """
     keep_compiled_code()
     model = _StaticSettings(file.network, file.scaling, file.calibration, file.detection_floor)
+    params = _weights_on_device(file)
     sources = [*arrays.values, *arrays.errors, arrays.evolution_shift_dex, arrays.added_error_dex, arrays.log_mstar]
     n_rows = len(arrays.log_mstar)
 
@@ -260,10 +261,17 @@ def run_compiled(function: Callable[..., Any], file: ModelFile, arrays: GalaxyAr
             destination[:] = source[start : start + n_used] if np.ndim(source) else source
         packed[:, n_used : n_slices * SLICE_ROWS] = np.nan
         with jax.enable_x64(False):
-            results = _run_slices(function, model, file.params, packed, np.int32(n_slices))
+            results = _run_slices(function, model, params, packed, np.int32(n_slices))
         return jax.tree.map(lambda result: np.asarray(result)[..., :n_used], results)
 
     return join_blocks(run_call, n_rows, CALL_ROWS)
+
+
+@lru_cache(maxsize=8)
+def _weights_on_device(file: ModelFile) -> Params:
+    """Return the weights as JAX's own arrays, so that no call has to copy them."""
+    with jax.enable_x64(False):
+        return jax.device_put(file.params)
 
 
 @partial(jax.jit, static_argnums=(0, 1), compiler_options={"xla_cpu_prefer_vector_width": 512})

@@ -90,7 +90,7 @@ def interpolate_floor(floor: DetectionFloor, log_mstar: Any) -> Any:
     return sum(rises, at_first_knot)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ModelFile:
     """The contents of a model file.
 
