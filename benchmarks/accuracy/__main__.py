@@ -18,4 +18,5 @@ PARTS = {
     "paper-task": paper_task.main,
 }
 
-run_parts(__doc__, PARTS)
+if __name__ == "__main__":
+    run_parts(__doc__, PARTS)

@@ -224,7 +224,9 @@ def nsa(header: Header, inputs: InputTerms) -> InputTerms:
     if not kind or text_fluxes:
         for band in _ATLAS_BANDS[1:]:
             absolute = _atlas_band(header, band, "ELPETRO_ABSMAG", "SERSIC_ABSMAG", "ABSMAG")
-            added[f"absmag_{band}"] = absolute and unless(within(absolute, -90, 0), first(*text_fluxes))
+            is_split = all(cells.index is None for cells in absolute.cells())
+            if not kind or is_split:  # If these are vectors, so are the fluxes.
+                added[f"absmag_{band}"] = absolute and unless(within(absolute, -90, 0), first(*text_fluxes))
     flow_z = _positive(header, "nsa_ZDIST", "ZDIST")
     own_z = header.find("nsa_z", "nsa_redshift", "Z")
     return added | {
